@@ -1,0 +1,21 @@
+"""Fast hyperparameter studies of hybrid quantum-classical neural networks."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that commands which need neither torch nor PennyLane start quickly.
+_EXPORTS = {
+    "QuantumLayer": "hqnn.models.layer",
+}
+
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'hqnn' has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

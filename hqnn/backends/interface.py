@@ -1,0 +1,58 @@
+"""What a backend provides. Gradient methods and execution counts are built on top of it, once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from hqnn.engine.circuit import Circuit, Parameters
+
+
+class Shots(NamedTuple):
+    count: int
+    rng: np.random.Generator
+
+
+class Run(NamedTuple):
+    """One batch's outputs. Both functions take the upstream gradient, (batch, outputs).
+
+    `pullback` gives the exact gradients of the parameters that require one (the others may hold
+    anything). `variance` gives, per input, the single-shot variance of the outputs weighted by the
+    upstream gradient. A device that cannot know them leaves them out.
+    """
+
+    values: Tensor  # (batch, outputs), with the dtype and device of the parameters
+    pullback: Callable[[Tensor], Parameters] | None = None
+    variance: Callable[[Tensor], Tensor] | None = None
+
+
+class Program(ABC):
+    """One circuit, made ready for one backend."""
+
+    @abstractmethod
+    def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
+        """Run a batch, exactly or with a draw of its own for each input.
+
+        Called with autograd off. `pullback` and `variance` are used only when `differentiable`.
+        """
+
+    def facts(self) -> dict[str, Any]:
+        """What a trial records about the circuit as it ran, such as its transpiled depth."""
+        return {}
+
+
+class Backend(ABC):
+    """Holds options only, so that a layer can be copied and saved."""
+
+    name: str
+    is_simulator = True
+
+    @abstractmethod
+    def prepare(self, circuit: Circuit) -> Program:
+        """Plan or transpile `circuit`; raise `UnsupportedCircuitError` if it cannot run here."""
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides this backend's results beyond its options, such as the calibration."""
+        return {}

@@ -1,0 +1,1 @@
+"""Plans circuits and runs the plans. Imports only NumPy, Numba and torch."""

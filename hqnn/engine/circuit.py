@@ -1,0 +1,137 @@
+"""The form in which every backend receives a circuit: five kinds of gate and a measurement of bits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Wires = tuple[int, ...]
+Terms = tuple[tuple[int, float], ...]
+
+
+class Angle(NamedTuple):
+    """`constant` plus a weighted sum of parameters, each term a (column, coefficient) pair."""
+
+    constant: float = 0.0
+    shared: Terms = ()
+    batched: Terms = ()
+
+    @property
+    def is_constant(self) -> bool:
+        return not (self.shared or self.batched)
+
+    def plus(self, other: Angle) -> Angle:
+        return Angle(self.constant + other.constant, self.shared + other.shared, self.batched + other.batched)
+
+    def times(self, factor: float) -> Angle:
+        return Angle(
+            self.constant * factor,
+            tuple((column, value * factor) for column, value in self.shared),
+            tuple((column, value * factor) for column, value in self.batched),
+        )
+
+
+class Gate(NamedTuple):
+    """A rotation exp(-i·angle·σ/2) of one wire, or CNOT or CZ on (control, target)."""
+
+    name: Literal["RX", "RY", "RZ", "CNOT", "CZ"]
+    wires: Wires
+    angle: Angle = Angle()
+
+
+class Parameters(NamedTuple):
+    """The numbers that one batch feeds to a circuit, or their gradients."""
+
+    shared: Tensor  # (n_shared,), the same for every input
+    batched: Tensor  # (batch, n_batched)
+    amplitudes: Tensor | None = None  # (batch, 2**len(prepared)), complex, first wire most significant
+
+    def rows(self, index: slice | Tensor) -> Parameters:
+        amplitudes = None if self.amplitudes is None else self.amplitudes[index]
+        return Parameters(self.shared, self.batched[index], amplitudes)
+
+
+@dataclass(frozen=True)
+class Circuit:
+    """Gates on wires 0..n_wires-1, then one measurement in the computational basis.
+
+    The `prepared` wires start in `Parameters.amplitudes` and the others in |0⟩. The outputs are
+    ⟨Z⊗…⊗Z⟩ for each of `parities`, then the distribution of each of `marginals` with its first wire
+    most significant.
+    """
+
+    n_wires: int
+    gates: tuple[Gate, ...]
+    n_shared: int
+    n_batched: int
+    parities: tuple[Wires, ...] = ()
+    marginals: tuple[Wires, ...] = ()
+    prepared: Wires = ()
+
+    @cached_property
+    def measured(self) -> Wires:
+        """The wires that are read. Outcomes are numbered with the first of them most significant."""
+        return tuple(sorted({wire for wires in self.parities + self.marginals for wire in wires}))
+
+    @cached_property
+    def n_outputs(self) -> int:
+        return len(self.parities) + sum(2 ** len(wires) for wires in self.marginals)
+
+    @cached_property
+    def angles(self) -> AngleMap:
+        """The angles of the gates that depend on parameters, in gate order."""
+        angles = [gate.angle for gate in self.gates if not gate.angle.is_constant]
+        return AngleMap.of(angles, self.n_shared, self.n_batched)
+
+    def with_free_angles(self) -> Circuit:
+        """The same circuit, taking each of `angles` from a batched column of its own."""
+        columns = iter(range(len(self.gates)))
+        gates = tuple(
+            gate if gate.angle.is_constant else gate._replace(angle=Angle(batched=((next(columns), 1.0),)))
+            for gate in self.gates
+        )
+        return replace(self, gates=gates, n_shared=0, n_batched=next(columns, len(gates)))
+
+
+class AngleMap(NamedTuple):
+    """Angles as arrays: one entry of `angle`, `column` and `coefficient` per term.
+
+    Columns count the shared parameters first, then the batched ones.
+    """
+
+    constant: np.ndarray
+    angle: np.ndarray
+    column: np.ndarray
+    coefficient: np.ndarray
+    n_shared: int
+    n_batched: int
+
+    @classmethod
+    def of(cls, angles: list[Angle], n_shared: int, n_batched: int) -> AngleMap:
+        terms = [
+            (index, first + column, coefficient)
+            for index, angle in enumerate(angles)
+            for first, part in ((0, angle.shared), (n_shared, angle.batched))
+            for column, coefficient in part
+        ]
+        index, column, coefficient = np.array(terms, dtype=np.float64).reshape(-1, 3).T.copy()
+        constant = np.array([angle.constant for angle in angles], dtype=np.float64)
+        return cls(
+            constant, index.astype(np.int64), column.astype(np.int64), coefficient, n_shared, n_batched
+        )
+
+    def evaluate(self, parameters: Parameters) -> Tensor:
+        """Every angle for every input, as (batch, angles); differentiable."""
+        shared, batched, _ = parameters
+        angles = shared.new_tensor(self.constant)
+        is_shared = self.column < self.n_shared
+        for values, terms, first in ((shared, is_shared, 0), (batched, ~is_shared, self.n_shared)):
+            added = values[..., self.column[terms] - first] * values.new_tensor(self.coefficient[terms])
+            index = values.new_tensor(self.angle[terms], dtype=torch.int64)
+            angles = angles.expand(*values.shape[:-1], -1).index_add(-1, index, added)
+        return angles

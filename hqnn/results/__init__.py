@@ -1,0 +1,35 @@
+"""The trial-folder format and its views. Importing this loads NumPy and nothing heavier."""
+
+from hqnn.results.folders import (
+    DamagedTrialError,
+    clear_staging,
+    read_trial,
+    read_trials,
+    trial_dir,
+    write_trial,
+)
+from hqnn.results.manifest import Launch, read_launches, record_launch
+from hqnn.results.predictions import Predictions, SplitPredictions, evaluated_backends, read_predictions
+from hqnn.results.record import Param, TrialRecord, installed_versions
+from hqnn.results.study import Study, read_study
+
+__all__ = [
+    "DamagedTrialError",
+    "Launch",
+    "Param",
+    "Predictions",
+    "SplitPredictions",
+    "Study",
+    "TrialRecord",
+    "clear_staging",
+    "evaluated_backends",
+    "installed_versions",
+    "read_launches",
+    "read_predictions",
+    "read_study",
+    "read_trial",
+    "read_trials",
+    "record_launch",
+    "trial_dir",
+    "write_trial",
+]

@@ -1,0 +1,60 @@
+"""Writing files so that a crash leaves the old content or the new, and reading our JSON back."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hqnn.errors import UserError
+from hqnn.results.record import FORMAT_VERSION
+
+
+class StorageError(UserError):
+    """Results could not be written: a full disk, or a folder that may not be written to."""
+
+
+class NewerFormatError(UserError):
+    """A later hqnn wrote this file. It is not damaged, and must not be overwritten."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write `path` into one clear message."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {path}: {error.strerror or error}. Finished trials are safe; "
+            "run the same command again once that is fixed."
+        ) from error
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Put `text` at `path` in one step."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    with writing(path):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_text(text, encoding="utf-8", newline="")
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def to_json(content: dict[str, Any]) -> str:
+    """A versioned JSON document. NumPy scalars and arrays become plain numbers and lists."""
+    return json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1, default=lambda x: x.tolist())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The content that `to_json` was given."""
+    content = json.loads(path.read_bytes())
+    version = content["format_version"]
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path} has format {version}; this hqnn reads {FORMAT_VERSION}. Upgrade hqnn."
+        )
+    del content["format_version"]
+    return content

@@ -1,0 +1,6 @@
+# Noisy simulation of the 5-qubit ibmq_belem. `hqnn devices` lists all snapshots.
+defaults:
+  - native
+  - _self_
+
+name: belem

@@ -1,0 +1,6 @@
+# PennyLane's default.qubit.
+defaults:
+  - native
+  - _self_
+
+name: default_qubit

@@ -1,0 +1,6 @@
+# PennyLane's lightning.qubit.
+defaults:
+  - native
+  - _self_
+
+name: lightning

@@ -1,0 +1,6 @@
+# PennyLane's lightning.gpu; needs the gpu extra.
+defaults:
+  - native
+  - _self_
+
+name: lightning_gpu

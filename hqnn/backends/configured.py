@@ -1,0 +1,19 @@
+"""The backend that a trial's config describes."""
+
+from pathlib import Path
+
+from hqnn.backends.interface import Backend
+from hqnn.backends.registry import get_backend
+from hqnn.config.backend import BackendConfig
+
+
+def jobs_dir(study_dir: Path) -> Path:
+    """Where a study's trials share their record of hardware jobs, and with it one budget."""
+    return study_dir / "ibm_jobs"
+
+
+def make_backend(config: BackendConfig, study_dir: Path | None = None) -> Backend:
+    options = config.options()
+    if config.is_hardware and study_dir is not None:
+        options["jobs_dir"] = jobs_dir(study_dir)
+    return get_backend(config.name, **options)

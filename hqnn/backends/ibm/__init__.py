@@ -1,0 +1,19 @@
+"""IBM devices: noisy simulation of calibration snapshots, and the hardware itself."""
+
+from pathlib import Path
+from typing import Any
+
+from hqnn.backends.interface import Backend
+from hqnn.config.backend import BackendConfig
+
+
+def ibm_backend(name: str, jobs_dir: str | Path = "outputs/ibm_jobs", **options: Any) -> Backend:
+    """The snapshot or device of that name. The options are the fields of `BackendConfig`."""
+    config = BackendConfig(name, **options)
+    if config.is_hardware:
+        from hqnn.backends.ibm.hardware import HardwareBackend
+
+        return HardwareBackend(config, Path(jobs_dir))
+    from hqnn.backends.ibm.noisy import NoisyBackend
+
+    return NoisyBackend(config)

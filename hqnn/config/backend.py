@@ -1,0 +1,70 @@
+"""Where circuits run: an ideal simulator, a calibration snapshot of an IBM device, or the device itself."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hqnn.errors import UserError
+
+IDEAL_BACKENDS = ("native", "lightning", "lightning_gpu", "default_qubit")
+# `fake_` names take the hardware path through the runtime's local mode, which contacts nobody.
+HARDWARE_PREFIXES = ("ibm_", "fake_")
+DEFAULT_BUDGET_SECONDS = 60.0
+
+_DEVICE_KEYS = ("physical_qubits", "optimization_level", "seed", "mitigate_readout")
+_SNAPSHOT_KEYS = (*_DEVICE_KEYS, "noise")
+_HARDWARE_KEYS = (*_DEVICE_KEYS, "account", "budget_seconds", "dry_run")
+
+
+@dataclass(frozen=True)
+class BackendConfig:
+    """One set of keys for all backends, so that a sweep can mix them. Each reads those that apply to it."""
+
+    name: str = "native"
+    noise: float = 1.0
+    mitigate_readout: bool = False
+    physical_qubits: tuple[int, ...] | None = None
+    optimization_level: int = 2
+    seed: int = 0
+    hardware: bool = False  # set by backend=ibm, so that a mistyped name cannot select a simulator
+    account: str | None = None
+    budget_seconds: float = DEFAULT_BUDGET_SECONDS
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.name.lower())
+        if (self.hardware or self.name == "ibm") and not self.is_hardware:
+            raise UserError(
+                f"backend=ibm needs backend.name=<device>, got {self.name!r}: a device of your account, "
+                "such as ibm_fez, or a local rehearsal, such as fake_lima"
+            )
+        for key in ("noise", "budget_seconds", "seed"):
+            if not 0 <= getattr(self, key) < math.inf:
+                raise UserError(f"backend.{key}={getattr(self, key)}: must be a finite number, 0 or more")
+        if self.optimization_level not in range(4):
+            raise UserError(f"backend.optimization_level={self.optimization_level}: must be 0, 1, 2 or 3")
+        if self.physical_qubits is not None:
+            qubits = tuple(self.physical_qubits)
+            object.__setattr__(self, "physical_qubits", qubits)
+            if not qubits or len(set(qubits)) < len(qubits) or min(qubits) < 0:
+                raise UserError(
+                    f"backend.physical_qubits={list(qubits)}: must list distinct qubits, numbered from 0"
+                )
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.name.startswith(HARDWARE_PREFIXES)
+
+    def options(self) -> dict[str, Any]:
+        """The keys that this backend reads, as `get_backend` takes them."""
+        if self.name in IDEAL_BACKENDS:
+            return {}
+        return {key: getattr(self, key) for key in (_HARDWARE_KEYS if self.is_hardware else _SNAPSHOT_KEYS)}
+
+    def deciding_options(self) -> dict[str, Any]:
+        """The options that decide a trial's result. Raising a budget must not start a trial afresh."""
+        return {key: value for key, value in self.options().items() if key in _SNAPSHOT_KEYS}
+
+    def named(self, name: str) -> "BackendConfig":
+        """The same options on another backend."""
+        return replace(self, name=name, hardware=False)

@@ -1,0 +1,44 @@
+defaults:
+  - _self_
+  - model: quanv
+  - circuit: strong
+  - encoding: angle
+  - qubits: "4"
+  - observable: z
+  - shots: exact
+  - backend: native
+  - data: mnist
+  - experiment: null
+
+layers: 3
+gradient: auto      # adjoint, matched, parameter_shift, spsa
+seed: 0             # weights, shuffling and shots; the split follows data.seed alone
+device: cpu         # cuda, cuda:N
+
+circuit:
+  seed: 42          # fixes the layout of a random circuit
+  entangler: auto   # cnot, cz, cy, iswap, none
+  topology: auto    # ring, shifted, line, brick, star, full, tree
+  init: uniform     # normal, small, zeros
+
+encoding:
+  axis: "y"
+  scale: 2.0
+  per_layer: null   # rotation layers before each circuit layer, under encoding=reupload
+
+trainer:
+  epochs: 5
+  batch_size: 5
+  lr: 0.01
+  optimizer: adam     # adamw, sgd, momentum, rmsprop
+  weight_decay: 0.0
+  schedule: constant  # cosine
+  eval_every: 1       # epochs between passes over the validation split
+
+control: none       # run this trial as one control: frozen, unentangled, classical, tuned
+controls: false     # add all controls to the sweep
+diagnostics: false  # record what `hqnn inspect` measures
+eval_backend: []    # further backends on which the trained model is evaluated
+
+study: default
+output_dir: outputs

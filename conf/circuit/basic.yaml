@@ -1,0 +1,2 @@
+# RX on each qubit, then a ring of CNOTs (BasicEntanglerLayers).
+name: basic

@@ -1,0 +1,2 @@
+# RY and RZ on each qubit, then a line of CNOTs.
+name: hardware_efficient

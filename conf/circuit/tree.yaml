@@ -1,0 +1,2 @@
+# A binary tree of RY, RY, CNOT blocks per layer (TTN).
+name: tree

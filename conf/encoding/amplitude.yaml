@@ -1,0 +1,2 @@
+# The features, padded and normalised, are the state's amplitudes.
+name: amplitude

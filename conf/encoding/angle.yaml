@@ -1,0 +1,2 @@
+# A rotation by encoding.scale × feature about encoding.axis.
+name: angle

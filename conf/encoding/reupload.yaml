@@ -1,0 +1,2 @@
+# Angle encoding before every layer.
+name: reupload

@@ -1,0 +1,2 @@
+# A linear layer, the circuit, a linear layer.
+name: dressed

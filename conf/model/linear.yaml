@@ -1,0 +1,2 @@
+# Logistic regression.
+name: linear

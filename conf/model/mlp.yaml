@@ -1,0 +1,3 @@
+name: mlp
+hidden: 64
+depth: 1

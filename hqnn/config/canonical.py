@@ -1,0 +1,105 @@
+"""One spelling for configs that train the same model, and its flat form for tables."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from hqnn.config.circuit import ENCODINGS, FAMILIES, CircuitConfig, EncodingConfig
+from hqnn.config.models import OwnModelConfig
+from hqnn.config.schema import TrialConfig
+
+_DEFAULT = TrialConfig()
+_CIRCUIT_KEYS = ("circuit", "layers", "observable", "shots", "encoding", "backend", "gradient")
+_NOT_PARAMS = ("eval_backend", "diagnostics", "controls", "study", "output_dir")
+
+
+def canonical(config: TrialConfig) -> TrialConfig:
+    """`config` with `auto` layouts spelled out, and with defaults for the keys that cannot matter."""
+    changes: dict[str, Any] = {}
+    if config.has_circuit:
+        changes |= {"circuit": _circuit(config), "encoding": _encoding(config.encoding)}
+    else:
+        changes |= {"eval_backend": (), "diagnostics": False}
+    if isinstance(config.model, OwnModelConfig):
+        changes["model"] = replace(config.model, function=_absolute(config.model.function))
+    changes |= {key: getattr(_DEFAULT, key) for key in _unused(config) if "." not in key}
+    return replace(config, **changes)
+
+
+def flat_params(config: TrialConfig) -> dict[str, Any]:
+    """Keys as users type them, such as `circuit` and `trainer.lr`, without those that cannot matter."""
+    values = {key: value for key, value in asdict(config).items() if key not in _NOT_PARAMS}
+    values["backend"] = {"name": config.backend.name} | config.backend.deciding_options()
+    unused = _unused(config)
+    return {
+        name.removesuffix(".name") if name.count(".") == 1 else name: item
+        for key, value in values.items()
+        for name, item in _flatten(key, value)
+        if item is not None and not {key, name} & unused
+    }
+
+
+def _flatten(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for part, item in value.items():
+            yield from _flatten(f"{key}.{part}", item)
+    elif isinstance(value, tuple | list):
+        yield key, f"[{','.join(map(str, value))}]"
+    else:
+        yield key, value
+
+
+def _unused(config: TrialConfig) -> set[str]:
+    keys: set[str] = set()
+    if config.control == "tuned" or config.model.name == "svm":
+        keys.add("trainer")
+    if not config.has_circuit:
+        return keys | {*_CIRCUIT_KEYS} | (set() if config.model.quantum else {"qubits"})
+    keys |= {f"circuit.{key}" for key in _unused_by_circuit(config)}
+    return keys | {f"encoding.{key}" for key in _unused_by_encoding(config.encoding)}
+
+
+def _unused_by_circuit(config: TrialConfig) -> set[str]:
+    if config.circuit.function:
+        return {"seed", "entangler", "topology"}
+    keys = {"shape", "options"}
+    if not FAMILIES[config.circuit.name].seeded:
+        keys.add("seed")
+    if config.control == "unentangled":
+        keys.add("entangler")
+    return keys
+
+
+def _unused_by_encoding(encoding: EncodingConfig) -> set[str]:
+    used = ("scale", "options") if encoding.function else ENCODINGS[encoding.name]
+    return {"axis", "scale", "per_layer", "options"} - {*used}
+
+
+def _circuit(config: TrialConfig) -> CircuitConfig:
+    circuit = replace(
+        config.circuit, **{key: getattr(_DEFAULT.circuit, key) for key in _unused_by_circuit(config)}
+    )
+    if circuit.function:
+        return replace(circuit, function=_absolute(circuit.function))
+    return with_family_defaults(circuit)
+
+
+def with_family_defaults(circuit: CircuitConfig) -> CircuitConfig:
+    family = FAMILIES[circuit.name]
+    return replace(
+        circuit,
+        entangler=family.entangler if circuit.entangler == "auto" else circuit.entangler,
+        topology=family.topology if circuit.topology == "auto" else circuit.topology,
+    )
+
+
+def _encoding(encoding: EncodingConfig) -> EncodingConfig:
+    defaults = {key: getattr(_DEFAULT.encoding, key) for key in _unused_by_encoding(encoding)}
+    return replace(encoding, function=encoding.function and _absolute(encoding.function), **defaults)
+
+
+def _absolute(reference: str) -> str:
+    """So that a stored trial finds its user's file from any working folder."""
+    file, _, name = reference.rpartition(":")
+    return f"{Path(file).expanduser().resolve()}:{name}" if file.endswith(".py") else reference

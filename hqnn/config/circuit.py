@@ -1,0 +1,77 @@
+"""The `circuit` and `encoding` sections."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
+
+from hqnn.config.fields import AnyCase, Count, Section, Seed, allowing
+from hqnn.errors import UserError
+
+Entangler = Literal["auto", "cnot", "cz", "cy", "iswap", "none"]
+Topology = Literal["auto", "ring", "shifted", "line", "brick", "star", "full", "tree"]
+Pauli = Annotated[Literal["x", "y", "z"], AnyCase]
+Extent = Annotated[Count | Literal["layers", "qubits"], allowing("a positive integer, layers or qubits")]
+
+
+class Family(NamedTuple):
+    """A built-in ansatz, with what `auto` means for it."""
+
+    builder: str
+    entangler: Entangler = "cnot"
+    topology: Topology = "auto"
+    seeded: bool = False
+
+
+FAMILIES = {
+    "strong": Family("hqnn.circuits.families:strong", topology="shifted"),
+    "basic": Family("hqnn.circuits.families:basic", topology="ring"),
+    "random": Family("hqnn.circuits.families:random", seeded=True),
+    "hardware_efficient": Family("hqnn.circuits.families:hardware_efficient", topology="line"),
+    "two_design": Family("hqnn.circuits.families:two_design", entangler="cz", topology="brick"),
+    "tree": Family("hqnn.circuits.families:tree", topology="tree"),
+    "variant": Family("hqnn.circuits.variants:variant", seeded=True),
+}
+
+# The keys that each built-in encoding reads.
+ENCODINGS = {
+    "angle": ("axis", "scale"),
+    "reupload": ("axis", "scale", "per_layer"),
+    "iqp": ("scale",),
+    "amplitude": (),
+}
+
+
+def check_name(section: str, name: str, function: str | None, known: dict[str, Any]) -> None:
+    if function is None and name not in known:
+        raise UserError(
+            f"{section}={name}: should be one of {', '.join(known)}, or give {section}.function=FILE.py:NAME"
+        )
+
+
+@dataclass(frozen=True)
+class CircuitConfig(Section):
+    name: str = "strong"
+    seed: Seed = 42
+    entangler: Annotated[Entangler, AnyCase] = "auto"
+    topology: Annotated[Topology, AnyCase] = "auto"
+    init: Literal["uniform", "normal", "small", "zeros"] = "uniform"
+    # A user's own circuit: function(weights, wires, **options), with weights of this shape.
+    function: str | None = None
+    shape: tuple[Extent, ...] = ("layers", "qubits")
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_name("circuit", self.name, self.function, FAMILIES)
+
+
+@dataclass(frozen=True)
+class EncodingConfig(Section):
+    name: str = "angle"
+    axis: Pauli = "y"
+    scale: float = 2.0
+    per_layer: Count | None = None
+    # A user's own encoding: function(inputs, wires, **options).
+    function: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_name("encoding", self.name, self.function, ENCODINGS)

@@ -1,0 +1,65 @@
+"""From plain mappings to a checked config, with one message for what is wrong."""
+
+import dataclasses
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from hqnn.config.circuit import check_name
+from hqnn.config.models import MODELS, ModelConfig, OwnHybridConfig, OwnModelConfig
+from hqnn.config.schema import TrialConfig
+from hqnn.errors import UserError
+
+T = TypeVar("T")
+
+_adapter: Any = cache(TypeAdapter)
+_NAMED_SECTIONS = ("model", "circuit", "encoding", "backend", "data")
+
+
+def load_config(mapping: Mapping[str, Any]) -> TrialConfig:
+    """Check `mapping` and fill in defaults. A section may be given by its name alone: `{"model": "mlp"}`."""
+    values = dict(mapping)
+    for key in _NAMED_SECTIONS:
+        if isinstance(values.get(key), str):
+            values[key] = {"name": values[key]}
+    if isinstance(values.get("model"), Mapping):
+        values["model"] = _load_model(dict(values["model"]))
+    return _validate(TrialConfig, values)
+
+
+def _load_model(values: dict[str, Any]) -> ModelConfig:
+    if values.get("function"):
+        return _validate(OwnHybridConfig if values.pop("hybrid", False) else OwnModelConfig, values, "model")
+    name = str(values.get("name", "quanv"))
+    check_name("model", name, None, MODELS)
+    return _validate(resolve_name(MODELS[name]), values, "model")
+
+
+def _validate(section: type[T], values: dict[str, Any], *prefix: str) -> T:
+    try:
+        return _adapter(section).validate_python(values)
+    except ValidationError as failure:
+        raise UserError(_describe(failure.errors()[0], section, prefix)) from None
+
+
+def _describe(error: Any, section: Any, prefix: tuple[str, ...]) -> str:
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, UserError):
+        return str(cause)
+    # pydantic's location goes on past the key, into list positions and union members.
+    path = list(prefix)
+    for part in error["loc"]:
+        if not dataclasses.is_dataclass(section):
+            break
+        path.append(str(part))
+        keys = {field.name: field for field in dataclasses.fields(section)}
+        if part not in keys:
+            close = "".join(f" Did you mean {key}?" for key in get_close_matches(str(part), keys, n=1))
+            return f"Unknown key {'.'.join(path)}.{close} The keys here are {', '.join(keys)}."
+        section = keys[part].default_factory
+    rule = str(cause or error["msg"]).removeprefix("Input ")
+    return f"{'.'.join(path)}={error['input']}: {rule}"

@@ -1,0 +1,98 @@
+"""The `model` section: each model has its own keys, and names the class that builds it."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal
+
+from hqnn.config.fields import Count, Section, allowing
+
+Window = Annotated[Count | tuple[Count, Count], allowing("a positive integer or [height,width]")]
+
+MODELS = {
+    "quanv": "hqnn.config.models:QuanvConfig",
+    "vqc": "hqnn.config.vqc:VqcConfig",
+    "dressed": "hqnn.config.models:DressedConfig",
+    "linear": "hqnn.config.models:LinearConfig",
+    "mlp": "hqnn.config.models:MlpConfig",
+    "cnn": "hqnn.config.models:CnnConfig",
+    "svm": "hqnn.config.models:SvmConfig",
+}
+
+
+@dataclass(frozen=True)
+class ModelConfig(Section):
+    builder: ClassVar[str]  # a `hqnn.models.classifier.Classifier`, as "module:Class"
+    quantum: ClassVar[bool] = False  # whether it reads circuit, qubits, shots, backend and the like
+
+    name: str
+
+
+@dataclass(frozen=True)
+class QuanvConfig(ModelConfig):
+    builder = "hqnn.models.quanv:QuanvNet"
+    quantum = True
+
+    name: str = "quanv"
+    kernel: Window | None = None  # the square with one pixel per qubit
+    stride: Window | None = None  # the kernel
+    stages: Count = 1
+    filters: Count = 1
+    channels: Literal["separate", "joint"] = "separate"
+
+
+@dataclass(frozen=True)
+class DressedConfig(ModelConfig):
+    builder = "hqnn.models.dressed:DressedCircuit"
+    quantum = True
+
+    name: str = "dressed"
+
+
+@dataclass(frozen=True)
+class LinearConfig(ModelConfig):
+    builder = "hqnn.models.classical:Linear"
+
+    name: str = "linear"
+
+
+@dataclass(frozen=True)
+class MlpConfig(ModelConfig):
+    builder = "hqnn.models.classical:Mlp"
+
+    name: str = "mlp"
+    hidden: Count = 64
+    depth: Count = 1
+
+
+@dataclass(frozen=True)
+class CnnConfig(ModelConfig):
+    builder = "hqnn.models.classical:Cnn"
+
+    name: str = "cnn"
+    filters: Count = 8
+
+
+@dataclass(frozen=True)
+class SvmConfig(ModelConfig):
+    builder = "hqnn.models.svm:Svm"
+
+    name: str = "svm"
+
+
+@dataclass(frozen=True)
+class OwnModelConfig(ModelConfig):
+    """A user's torch module: function(shape, n_classes, **options)."""
+
+    builder = "hqnn.models.own:OwnModel"
+
+    name: str = "own"
+    function: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class OwnHybridConfig(OwnModelConfig):
+    """The same, also given `circuit`, which makes blocks of the configured circuit."""
+
+    quantum = True
+
+    hybrid: bool = True

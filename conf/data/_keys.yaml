@@ -1,0 +1,24 @@
+# Every key of `data` with its default. The other files in this folder start from it.
+name: ???
+classes: null       # the classes to keep, such as [1,9]; null keeps all
+train: null         # a number of samples or a fraction; null takes what the other splits leave
+val: null           # null takes a fifth, or all of the data's own validation part
+test: null          # null takes a fifth, or all of the data's own test part
+seed: 0             # decides the split
+bag: null           # the number of a bagged resample of the training split; null trains on the split itself
+bag_fraction: 1.0   # the size of the bag, as a fraction of the training split
+bag_replace: true   # whether the bag is drawn with replacement
+
+size: null          # images are average-pooled to size × size; null keeps their size
+color: null         # false turns images grey, true gives three channels; null follows the data
+deskew: false       # centre each image and shear it upright before pooling
+pca: null           # the number of principal components to keep
+scaling: auto       # none, minmax, standard or shared; auto is none for pixels and minmax for the rest
+
+path: null          # csv, npz, idx, images: the file or folder
+label: null         # csv: the name of the label column
+ignore: []          # csv: columns to leave out
+categorical: []     # csv: columns to one-hot encode although they hold numbers
+decimal: null       # csv: point or comma, where the numbers do not tell
+samples: 1000       # synthetic sets: how many to generate
+noise: 0.1          # synthetic sets: the standard deviation of the noise

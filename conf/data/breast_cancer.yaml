@@ -1,0 +1,4 @@
+# 569 tumours, 30 measurements, 2 diagnoses.
+defaults: [_keys, _self_]
+
+name: breast_cancer

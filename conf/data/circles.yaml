@@ -1,0 +1,4 @@
+# One circle inside another.
+defaults: [_keys, _self_]
+
+name: circles

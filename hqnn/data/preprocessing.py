@@ -86,13 +86,12 @@ class Preprocessor:
             "scaling": self.scaling,
         }
 
-    def save(self, trial_dir: Path) -> None:
+    def save(self, path: Path) -> None:
         arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
-        np.savez(Path(trial_dir) / FILE_NAME, description=json.dumps(self.describe()), **arrays)
+        np.savez(path, description=json.dumps(self.describe()), **arrays)
 
     @classmethod
-    def load(cls, trial_dir: Path) -> "Preprocessor":
-        path = Path(trial_dir) / FILE_NAME
+    def load(cls, path: Path) -> "Preprocessor":
         with np.load(path) as stored:
             arrays = dict(stored)
         description = json.loads(str(arrays.pop("description")))

@@ -6,6 +6,7 @@ from typing import Any
 # Loaded on first use, so that commands which need neither torch nor PennyLane start quickly.
 _EXPORTS = {
     "QuantumLayer": "hqnn.models.layer",
+    "load_study": "hqnn.results.table",
 }
 
 __all__ = list(_EXPORTS)

@@ -53,3 +53,7 @@ class TrialRecord:
     def __post_init__(self) -> None:
         if self.state not in get_args(State):
             raise ValueError(f"state is {self.state!r}; allowed: {', '.join(get_args(State))}")
+
+    def shown_params(self) -> dict[str, Param]:
+        """`params` as tables show them: with the gradient method that ran in place of `auto`."""
+        return self.params | {"gradient": self.facts.get("gradient", self.params.get("gradient"))}

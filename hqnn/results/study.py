@@ -1,5 +1,6 @@
 """A study as read from its folder: its trials, and which of them newer data or circuits have outdated."""
 
+import logging
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,10 @@ class Study:
     @property
     def name(self) -> str:
         return self.folder.resolve().name
+
+    def warn_of_damage(self) -> None:
+        for message in self.damaged:
+            logging.getLogger(__name__).warning("%s", message)
 
     def outdated(self) -> dict[str, str]:
         """By trial id, what has changed since: `data`, `circuit`, `calibration` or `settings`."""

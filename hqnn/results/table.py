@@ -1,0 +1,71 @@
+"""A study as a table with one row per trial: `results.csv`, or a DataFrame."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hqnn.results.files import replace_file
+from hqnn.results.study import Study, read_study, varying_keys
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RESULTS_FILE = "results.csv"
+
+_SETTINGS = ("circuit", "qubits", "layers", "observable", "shots", "backend", "gradient", "seed")
+_METRICS = ("train_accuracy", "val_accuracy", "test_accuracy", "train_seconds", "circuit_executions")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def trial_table(study: Study) -> tuple[list[str], list[dict[str, Any]]]:
+    """Columns, the most telling first, and one row per trial. A row lacks the keys it has no value for."""
+    outdated = study.outdated()
+    rows = [
+        {
+            **trial.shown_params(),
+            **trial.metrics,
+            **{f"{kind}_fingerprint": value for kind, value in trial.fingerprints.items()},
+            "trial_id": trial.trial_id,
+            "state": trial.state,
+            "error": trial.error,
+            "outdated": outdated.get(trial.trial_id),
+        }
+        for trial in study.trials
+    ]
+    leading = ["trial_id", "state", *_SETTINGS, *varying_keys(study.trials), *_METRICS, "error", "outdated"]
+    return list(dict.fromkeys([*leading, *(key for row in rows for key in row)])), rows
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write a table in one step. Text that a spreadsheet would run as a formula gets a leading `'`."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_as_text, columns))
+    writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+    replace_file(path, text.getvalue())
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def write_results(study: Study) -> None:
+    write_csv(study.folder / RESULTS_FILE, *trial_table(study))
+
+
+def load_study(folder: Path | str) -> "pd.DataFrame":
+    """One row per trial of the study in `folder`, with the columns of its `results.csv`.
+
+    It reads the trial folders, so it is up to date while a sweep runs.
+
+        trials = hqnn.load_study("outputs/first")
+        trials.groupby(["circuit", "qubits"]).val_accuracy.mean()
+    """
+    import pandas as pd
+
+    study = read_study(folder)
+    study.warn_of_damage()
+    columns, rows = trial_table(study)
+    return pd.DataFrame(rows, columns=columns)

@@ -1,0 +1,1 @@
+"""Ansätze, encodings and diagnostics, as PennyLane functions."""

@@ -1,0 +1,51 @@
+"""The configured circuit as a building block of models."""
+
+import pennylane as qml
+import torch
+from torch import Tensor, nn
+
+from hqnn.backends.configured import make_backend
+from hqnn.circuits.function import CircuitFunction
+from hqnn.config import TrialConfig
+from hqnn.models.layer import QuantumLayer
+
+
+class CircuitBlock(nn.Module):
+    """(batch, features) to one expectation per qubit, (batch, qubits)."""
+
+    def __init__(self, config: TrialConfig, n_features: int, inputs_per_sample: int = 1) -> None:
+        super().__init__()
+        self.function = CircuitFunction(config, n_features)
+        self.inputs_per_sample = inputs_per_sample
+        shots = None if config.shots == "exact" else config.shots
+        self.layer = QuantumLayer(
+            qml.QNode(self.function, qml.device("default.qubit", wires=config.qubits, seed=0), shots=shots),
+            {"weights": self.function.ansatz.shape},
+            self.function.initialise,
+            backend=make_backend(config.backend),
+            gradient=config.gradient,
+        )
+        self.requires_grad_(config.control != "frozen")
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.layer(self.function.encoding.prepare(features))
+
+    def example_inputs(self, samples: int = 1) -> Tensor:
+        """Inputs of the shape that the layer gets for a batch of `samples`."""
+        shape = (samples * self.inputs_per_sample, self.function.n_features)
+        weights = next(self.parameters())
+        return self.function.encoding.prepare(torch.full(shape, 0.5, device=weights.device))
+
+
+def circuit_block(config: TrialConfig, n_features: int, inputs_per_sample: int = 1) -> nn.Module:
+    """The circuit, or under `control=classical` a classical layer with its inputs, outputs and range.
+
+    `inputs_per_sample` is the number of rows that one sample becomes, for estimates of time.
+    """
+    if config.control == "classical":
+        return nn.Sequential(nn.Linear(n_features, config.qubits), nn.Tanh())
+    return CircuitBlock(config, n_features, inputs_per_sample)
+
+
+def blocks_of(model: nn.Module) -> list[CircuitBlock]:
+    return [module for module in model.modules() if isinstance(module, CircuitBlock)]

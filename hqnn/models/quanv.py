@@ -1,0 +1,86 @@
+"""The trainable quanvolution: one circuit slid over an image, each qubit's expectation a channel."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from hqnn.config import TrialConfig
+from hqnn.config.models import QuanvConfig
+from hqnn.errors import UserError
+from hqnn.models.classifier import Classes, Classifier, Shape, require_images
+from hqnn.models.quantum import circuit_block
+
+
+class Quanvolution(nn.Module):
+    """(batch, *shape) to (batch, *output_shape), both as channels, height, width."""
+
+    def __init__(self, config: TrialConfig, model: QuanvConfig, shape: Shape) -> None:
+        super().__init__()
+        channels, *size = shape
+        kernel = _kernel(config, model)
+        stride = _pair(model.stride or kernel)
+        if kernel[0] > size[0] or kernel[1] > size[1]:
+            raise UserError(
+                f"A {kernel[0]}×{kernel[1]} kernel does not fit {size[0]}×{size[1]} pixels. "
+                f"Lower qubits={config.qubits}, model.kernel or model.stages={model.stages}, or raise data.size."
+            )
+        # Patches are gathered through one index, which is several times faster than unfolding each batch.
+        pixels = torch.arange(math.prod(shape)).reshape(shape)
+        patches = (
+            pixels.unfold(1, kernel[0], stride[0]).unfold(2, kernel[1], stride[1]).permute(1, 2, 0, 3, 4)
+        )
+        self.index: Tensor
+        self.register_buffer("index", patches.flatten(), persistent=False)
+
+        groups = channels if model.channels == "separate" else 1
+        rows, columns = patches.shape[:2]
+        self.n_features = channels // groups * math.prod(kernel)
+        self.output_shape = (groups * model.filters * config.qubits, rows, columns)
+        self.filters = nn.ModuleList(
+            circuit_block(config, self.n_features, rows * columns * groups) for _ in range(model.filters)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        patches = images.flatten(1).index_select(1, self.index).view(-1, self.n_features)
+        outputs = [block(patches) for block in self.filters]
+        joined = torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0]
+        channels, rows, columns = self.output_shape
+        return joined.reshape(-1, rows, columns, channels).permute(0, 3, 1, 2)
+
+
+class QuanvNet(Classifier):
+    """`model.stages` quanvolutions, then a linear layer."""
+
+    def __init__(self, config: TrialConfig, shape: Shape, classes: Classes) -> None:
+        super().__init__(config, shape, classes)
+        assert isinstance(config.model, QuanvConfig)
+        require_images(config, shape)
+        stages = []
+        for _ in range(config.model.stages):
+            stages.append(Quanvolution(config, config.model, shape))
+            shape = stages[-1].output_shape
+        self.stages = nn.ModuleList(stages)
+        self.head = nn.Linear(math.prod(shape), len(classes))
+
+    def forward(self, images: Tensor) -> Tensor:
+        for index, stage in enumerate(self.stages):
+            # Later stages get expectations, which are brought to the pixels' range of [0, 1].
+            images = stage((1 - images) / 2 if index else images)
+        return self.head(images.flatten(1))
+
+
+def _kernel(config: TrialConfig, model: QuanvConfig) -> tuple[int, int]:
+    side = math.isqrt(config.qubits)
+    if model.kernel is None and side**2 != config.qubits:
+        height = max(n for n in range(1, side + 1) if config.qubits % n == 0)
+        raise UserError(
+            f"qubits={config.qubits}: model=quanv gives each pixel of a square kernel one qubit, so it takes "
+            f"4, 9, 16, 25, ... Give the kernel, as in model.kernel=[{height},{config.qubits // height}], "
+            "or use model=vqc or model=dressed."
+        )
+    return _pair(model.kernel or side)
+
+
+def _pair(window: int | tuple[int, int]) -> tuple[int, int]:
+    return (window, window) if isinstance(window, int) else window

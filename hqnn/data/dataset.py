@@ -8,6 +8,11 @@ import numpy as np
 from hqnn.errors import UserError
 
 MAX_VALUES = 500_000_000  # samples × features: 2 GB as float32
+_PART_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing", "t10k"), "test"),
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,11 @@ def join_parts(parts: dict[str, tuple[np.ndarray, np.ndarray]], source: object) 
         np.concatenate([parts[name][1] for name in names]),
         {name: np.arange(start, end) for name, start, end in zip(names[1:], ends, ends[1:], strict=False)},
     )
+
+
+def part_named(word: str) -> str | None:
+    """The split that a folder, or a word in the name of a file or an array, stands for."""
+    return _PART_NAMES.get(word.lower())
 
 
 def text_labels(names: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -41,13 +41,11 @@ class Splits:
 
 def load_splits(config: DataConfig) -> Splits:
     """Loads, splits and preprocesses. Calls share their result until a file changes: do not write to it."""
-    config.validate()
-    return _load_splits(json.dumps(asdict(config)), source_stamp(config))
+    return _load_splits(config, source_stamp(config))
 
 
 @lru_cache(maxsize=4)
-def _load_splits(settings: str, stamp: str) -> Splits:
-    config = DataConfig(**json.loads(settings))
+def _load_splits(config: DataConfig, stamp: int) -> Splits:
     dataset = load_dataset(config, stamp)
     classes, labels = _encode_labels(dataset, config)
     rows = split_rows(labels, dataset.parts, config)
@@ -77,7 +75,7 @@ def _encode_labels(dataset: Dataset, config: DataConfig) -> tuple[tuple, np.ndar
         wanted = [str(name) for name in config.classes]
         if unknown := sorted(set(wanted) - set(found.astype(str))):
             raise UserError(
-                f"data.classes={config.classes}: the data has no class {listing(unknown)}. "
+                f"data.classes={list(config.classes)}: the data has no class {listing(unknown)}. "
                 f"Its classes are {listing(found.tolist())}."
             )
         kept = np.isin(found.astype(str), wanted)

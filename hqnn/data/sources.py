@@ -1,49 +1,57 @@
 """Chooses the loader for a `data` config, and reads each source once per process."""
 
-import json
 import os
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from hqnn.config.data import FILE_SOURCES, SYNTHETIC_SOURCES, DataConfig
 from hqnn.data.dataset import Dataset
 from hqnn.errors import UserError
 
-_READER_MODULES = {"csv": "tables", "npz": "arrays", "idx": "idx", "images": "folders"}
+_READERS = {"csv": "tables", "npz": "arrays", "idx": "idx", "images": "folders"}
+_SOURCE_KEYS = ("name", "path", "label", "ignore", "categorical", "decimal", "samples", "noise")
 
 
-def load_dataset(config: DataConfig, stamp: str) -> Dataset:
+def load_dataset(config: DataConfig, stamp: int) -> Dataset:
     """`stamp` is the source's `source_stamp`."""
-    keys = ("name", "path", "label", "ignore", "categorical", "decimal", "samples", "noise")
-    return _load_dataset(json.dumps({key: getattr(config, key) for key in keys}), stamp)
+    return _load_dataset(DataConfig(**{key: getattr(config, key) for key in _SOURCE_KEYS}), stamp)
 
 
 @lru_cache(maxsize=2)
-def _load_dataset(settings: str, stamp: str) -> Dataset:
-    config = DataConfig(**json.loads(settings))
+def _load_dataset(config: DataConfig, stamp: int) -> Dataset:
     if config.name not in FILE_SOURCES:
-        module = "synthetic" if config.name in SYNTHETIC_SOURCES else "built_in"
-        return import_module(f"hqnn.data.{module}").load(config)
+        return _loader(config).load(config)
     try:
-        return import_module(f"hqnn.data.{_READER_MODULES[config.name]}").load(_path(config), config)
+        return _loader(config).load(_path(config), config)
     except OSError as error:
-        raise UserError(f"data.path={config.path} cannot be read as data={config.name}: {error}") from error
+        raise _unreadable(config, error) from error
 
 
-def source_stamp(config: DataConfig) -> str:
+def source_stamp(config: DataConfig) -> int:
     """Changes when one of the user's files does, so that a long-lived process never trains on stale data."""
     if config.name not in FILE_SOURCES:
-        return ""
+        return 0
     path = _path(config)
     if not path.exists():
-        raise UserError(f"data.path={config.path}: there is no such file or folder ({path}).")
-    files = [str(path)]
-    if config.name in ("idx", "images"):
-        files = import_module(f"hqnn.data.{_READER_MODULES[config.name]}").list_files(path)
-    states = zip(files, map(os.stat, files), strict=True)
-    return str(hash(tuple((file, state.st_mtime_ns, state.st_size) for file, state in states)))
+        raise UserError(f"data.path={config.path}: there is no file or folder {path}")
+    try:
+        files = _loader(config).list_files(path) if config.name in ("idx", "images") else [path]
+        states = zip(files, map(os.stat, files), strict=True)
+        return hash(tuple((file, state.st_mtime_ns, state.st_size) for file, state in states))
+    except OSError as error:
+        raise _unreadable(config, error) from error
+
+
+def _loader(config: DataConfig) -> ModuleType:
+    generated = "synthetic" if config.name in SYNTHETIC_SOURCES else "built_in"
+    return import_module(f"hqnn.data.{_READERS.get(config.name, generated)}")
 
 
 def _path(config: DataConfig) -> Path:
     return Path(config.path or "").expanduser().absolute()
+
+
+def _unreadable(config: DataConfig, error: OSError) -> UserError:
+    return UserError(f"data.path={config.path} cannot be read as data={config.name}: {error}")

@@ -3,11 +3,10 @@
 import numpy as np
 
 from hqnn.config.data import DataConfig
-from hqnn.data.dataset import Dataset, check_size
+from hqnn.data.dataset import Dataset
 
 
 def load(config: DataConfig) -> Dataset:
-    check_size(16 * config.samples, f"data.samples={config.samples}", "Ask for fewer.")
     rng = np.random.default_rng(0)
     labels = np.arange(config.samples) % (3 if config.name == "blobs" else 2)
     clean = _SHAPES[config.name](labels, rng)

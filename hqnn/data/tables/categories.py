@@ -1,0 +1,66 @@
+"""Reads columns of text: labels and categories."""
+
+import logging
+import re
+
+import numpy as np
+
+from hqnn.data.dataset import listing, text_labels
+from hqnn.data.tables.grid import Grid, tidy
+
+_NO_LABEL = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
+
+logger = logging.getLogger(__name__)
+
+
+def read_labels(grid: Grid, column: int, as_written: bool) -> np.ndarray:
+    names, codes = _distinct(grid, column, as_written)
+    for code, name in enumerate(names):
+        if not name or (name.casefold() in _NO_LABEL and not as_written):
+            raise grid.error(_first(codes, code), column, "is no label. Label the row or delete it.")
+    return text_labels(np.array(names))[codes]
+
+
+def read_categories(grid: Grid, column: int, as_written: bool) -> tuple[tuple[str, ...], np.ndarray]:
+    """The categories and each row's index into them, NaN for an empty cell."""
+    names, codes = _distinct(grid, column, as_written)
+    categories = tuple(filter(None, names))
+    return categories, _indexes(names, categories)[codes]
+
+
+def match_categories(grid: Grid, column: int, categories: tuple[str, ...]) -> np.ndarray:
+    """As `read_categories`, for new rows and the categories that a model was trained with."""
+    names, codes = _distinct(grid, column, as_written=True)
+    spelling = {name.casefold(): name for name in categories} | {name: name for name in categories}
+    names = [spelling.get(name) or spelling.get(name.casefold(), name) for name in names]
+    if unknown := [name for name in names if name and name not in spelling]:
+        where = f"{grid.path}, column {grid.header.names[column]!r}"
+        logger.warning("%s: treated as missing, since training never saw them: %s", where, listing(unknown))
+    return _indexes(names, categories)[codes]
+
+
+def _distinct(grid: Grid, column: int, as_written: bool) -> tuple[list[str], np.ndarray]:
+    encoded = grid.cells[column].dictionary_encode()
+    # Exporters write the whole numbers of a column with gaps as 1.0.
+    spellings = [re.sub(r"^(-?\d+)[.,]0+$", r"\1", tidy(cell)) for cell in encoded.dictionary.to_pylist()]
+    names = sorted(set(spellings), key=lambda name: (name.casefold(), name))
+    codes = _indexes(spellings, tuple(names)).astype(np.int64)[np.from_dlpack(encoded.indices)]
+    for code in range(1, len(names)):
+        if not as_written and names[code].casefold() == names[code - 1].casefold():
+            rare, common = sorted((code, code - 1), key=lambda code: np.count_nonzero(codes == code))
+            raise grid.error(
+                _first(codes, rare),
+                column,
+                f"differs from {names[common]!r} in case alone. "
+                "Spell them alike, or list the column in data.categorical to keep them apart.",
+            )
+    return names, codes
+
+
+def _indexes(names: list[str], categories: tuple[str, ...]) -> np.ndarray:
+    index = {name: position for position, name in enumerate(categories)}
+    return np.array([index.get(name, np.nan) for name in names], np.float64)
+
+
+def _first(codes: np.ndarray, code: int) -> int:
+    return int((codes == code).argmax())

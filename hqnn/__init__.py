@@ -7,6 +7,7 @@ from typing import Any
 _EXPORTS = {
     "QuantumLayer": "hqnn.models.layer",
     "load_study": "hqnn.results.table",
+    "vote_study": "hqnn.voting",
 }
 
 __all__ = list(_EXPORTS)

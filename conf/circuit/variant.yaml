@@ -1,0 +1,2 @@
+# Rotations and a chain of CNOTs through all qubits; each circuit.seed gives another variant.
+name: variant

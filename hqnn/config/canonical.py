@@ -14,11 +14,12 @@ _CIRCUIT_KEYS = ("circuit", "layers", "observable", "shots", "encoding", "backen
 _NOT_PARAMS = ("eval_backend", "diagnostics", "controls", "study", "output_dir")
 
 
-def canonical(config: TrialConfig) -> TrialConfig:
+def canonical_config(config: TrialConfig) -> TrialConfig:
     """`config` with `auto` layouts spelled out, and with defaults for the keys that cannot matter."""
     changes: dict[str, Any] = {}
     if config.has_circuit:
         changes |= {"circuit": _circuit(config), "encoding": _encoding(config.encoding)}
+        changes["eval_backend"] = tuple(dict.fromkeys(name.lower() for name in config.eval_backend))
     else:
         changes |= {"eval_backend": (), "diagnostics": False}
     if isinstance(config.model, OwnModelConfig):
@@ -30,7 +31,7 @@ def canonical(config: TrialConfig) -> TrialConfig:
 def flat_params(config: TrialConfig) -> dict[str, Any]:
     """Keys as users type them, such as `circuit` and `trainer.lr`, without those that cannot matter."""
     values = {key: value for key, value in asdict(config).items() if key not in _NOT_PARAMS}
-    values["backend"] = {"name": config.backend.name} | config.backend.deciding_options()
+    values["backend"] = {"name": config.backend.name} | _backend_options(config)
     unused = _unused(config)
     return {
         name.removesuffix(".name") if name.count(".") == 1 else name: item
@@ -38,6 +39,17 @@ def flat_params(config: TrialConfig) -> dict[str, Any]:
         for name, item in _flatten(key, value)
         if item is not None and not {key, name} & unused
     }
+
+
+def _backend_options(config: TrialConfig) -> dict[str, Any]:
+    """The training backend's options, and those set for an `eval_backend` that it does not read itself."""
+    changed = {
+        key: value
+        for name in config.eval_backend
+        for key, value in config.backend.named(name).deciding_options().items()
+        if value != getattr(_DEFAULT.backend, key)
+    }
+    return changed | config.backend.deciding_options()
 
 
 def _flatten(key: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hqnn.config.canonical import canonical
+from hqnn.config.canonical import canonical_config
 from hqnn.config.models import CnnConfig, LinearConfig, MlpConfig, ModelConfig, SvmConfig
 from hqnn.config.schema import Control, TrialConfig
 
@@ -21,4 +21,4 @@ def control_configs(config: TrialConfig) -> list[TrialConfig]:
         models.append(CnnConfig())
     ablations = [replace(base, control=control) for control in _ABLATIONS if config.model.quantum]
     baselines = [replace(base, model=model, control="tuned") for model in models]
-    return [canonical(control) for control in ablations + baselines]
+    return [canonical_config(control) for control in ablations + baselines]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hqnn.config import TrialConfig
-from hqnn.data import Splits
+from hqnn.data import Split
 from hqnn.models.classifier import Classes, Classifier, Shape
 
 _COSTS = (1.0, 10.0, 100.0, 0.1)
@@ -42,21 +42,26 @@ class Svm(Classifier):
         totals = margins @ (first - second)
         return (wins @ first + (1 - wins) @ second + totals / (3 * (totals.abs() + 1))).float()
 
-    def fit(self, splits: Splits) -> dict[str, float]:
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        for name in ("vectors", "coefficients"):  # their size is known only after fitting
+            getattr(self, name).resize_as_(state_dict[name].to(self.gamma.device))
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
+    def fit(self, train: Split, val: Split) -> dict[str, float]:
         """Choose C and gamma on the validation split, fit on the training split, and return the two."""
         from sklearn.svm import SVC
 
-        features, labels = splits.train.features.reshape(len(splits.train.labels), -1), splits.train.labels
+        features, labels = train.features.reshape(len(train.labels), -1), train.labels
         rng = np.random.default_rng(self.config.seed)
-        few, judges = (rng.permutation(len(s.labels))[:_TUNING_SAMPLES] for s in (splits.train, splits.val))
-        val_features = splits.val.features[judges].reshape(len(judges), -1)
+        few, judges = (rng.permutation(len(s.labels))[:_TUNING_SAMPLES] for s in (train, val))
+        val_features = val.features[judges].reshape(len(judges), -1)
         scale = 1 / (features.shape[1] * float(features.var() or 1))
         own, across = (_squared_distances(rows, features[few]) for rows in (features[few], val_features))
 
         def accuracy(candidate: tuple[float, float]) -> float:
             width, cost = candidate
             machine = SVC(C=cost, kernel="precomputed").fit(np.exp(-scale * width * own), labels[few])
-            return machine.score(np.exp(-scale * width * across), splits.val.labels[judges])
+            return machine.score(np.exp(-scale * width * across), val.labels[judges])
 
         width, cost = max(product(_WIDTHS, _COSTS), key=accuracy)
         self.adopt(SVC(C=cost, gamma=scale * width).fit(features, labels))

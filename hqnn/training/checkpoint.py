@@ -1,0 +1,55 @@
+"""A trial's state between two epochs, from which it goes on exactly as if never stopped."""
+
+import json
+import time
+from pathlib import Path
+
+from safetensors import SafetensorError
+from torch import Tensor
+
+from hqnn.results.files import replacing
+from hqnn.training.loop import Progress, Trainer
+from hqnn.training.stored import read_tensors, tensor_bytes
+
+# Epochs that are quicker than this are cheaper to repeat than to save.
+MIN_SECONDS_BETWEEN_SAVES = 0.1
+
+_COUNTS = ("epochs", "seconds", "train_executions", "val_executions")
+
+
+class Checkpoint:
+    def __init__(self, study_dir: Path, trial_id: str) -> None:
+        self.path = study_dir / "checkpoints" / f"{trial_id}.safetensors"
+        self._saved = time.monotonic()
+
+    def save(self, trainer: Trainer) -> None:
+        if time.monotonic() - self._saved < MIN_SECONDS_BETWEEN_SAVES:
+            return
+        tensors = _live_tensors(trainer)
+        if trainer.progress.val_outputs is not None:
+            tensors["val_outputs"] = trainer.progress.val_outputs
+        counts = {name: getattr(trainer.progress, name) for name in _COUNTS}
+        with replacing(self.path) as partial:
+            partial.write_bytes(tensor_bytes(tensors, counts))
+        self._saved = time.monotonic()
+
+    def restore(self, trainer: Trainer) -> None:
+        """Load the last saved epoch. Without a sound file the trial starts afresh, to the same result."""
+        self._saved = time.monotonic()
+        try:
+            tensors, counts = read_tensors(self.path)
+        except (FileNotFoundError, SafetensorError, json.JSONDecodeError):
+            return
+        for name, tensor in _live_tensors(trainer).items():
+            tensor.copy_(tensors[name])
+        outputs = tensors["val_outputs"].to(trainer.model.config.device) if "val_outputs" in tensors else None
+        trainer.progress = Progress(**{name: counts[name] for name in _COUNTS}, val_outputs=outputs)
+        trainer.progress.facts["resumed_after_epoch"] = len(trainer.progress.epochs)
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+
+def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:
+    parts = {"model": trainer.model.state_dict(), "optimizer": trainer.optimizer.state()}
+    return {f"{part}.{name}": tensor for part, state in parts.items() for name, tensor in state.items()}

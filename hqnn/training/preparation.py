@@ -1,0 +1,97 @@
+"""All that can be known of a trial before it trains: whether it can run, its identity and its cost."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import psutil
+import torch
+
+from hqnn.config import TrialConfig, canonical_config, flat_params
+from hqnn.config.models import OwnModelConfig
+from hqnn.data import Splits, load_splits
+from hqnn.errors import UserError
+from hqnn.results import Param, TrialRecord
+from hqnn.training.costs import estimate_bytes, estimate_seconds
+from hqnn.training.fingerprint import code_fingerprint, digest
+from hqnn.training.runtime import check_device
+from hqnn.training.stored import new_model, on_backend
+
+if TYPE_CHECKING:
+    from hqnn.training.survey import CircuitSurvey
+
+
+@dataclass(frozen=True)
+class PreparedTrial:
+    """`config` is the canonical one. `eval_calibrations` identifies each `eval_backend` as it is today."""
+
+    trial_id: str
+    config: TrialConfig
+    params: dict[str, Param]
+    estimated_seconds: float
+    estimated_bytes: int
+    fingerprints: dict[str, str]
+    eval_calibrations: dict[str, str] = field(default_factory=dict)
+
+
+def prepare_trial(config: TrialConfig) -> PreparedTrial:
+    """Check `config` against its data, model and backends. Runs no circuit; raises `UserError`."""
+    config = canonical_config(config)
+    check_device(config.device)
+    splits = load_splits(config.data)
+    params = flat_params(config)
+    fingerprints = {"data": splits.fingerprint, "holdout": splits.holdout_fingerprint}
+    model = new_model(replace(config, device="cpu"), splits.train.features.shape[1:], splits.classes)
+    if code := code_fingerprint(model):
+        fingerprints["code"] = code
+
+    survey: CircuitSurvey | None = None
+    calibrations = {}
+    if config.has_circuit:
+        from hqnn.training.survey import survey_circuits
+
+        survey = survey_circuits(model, code)
+        fingerprints["circuit"] = survey.fingerprint
+        params["gradient"] = survey.gradient
+        if calibration := survey.check(config):
+            fingerprints["calibration"] = digest(calibration)
+        calibrations = {name: digest(survey.check(on_backend(config, name))) for name in config.eval_backend}
+    elif isinstance(config.model, OwnModelConfig):
+        _try_forward(model, splits)
+
+    n_weights = sum(math.prod(parameter.shape) for parameter in model.parameters())
+    needed = estimate_bytes(config, splits, n_weights, survey)
+    if needed > (memory := psutil.virtual_memory().total):
+        raise UserError(
+            f"qubits={config.qubits} on backend={config.backend.name} needs about {needed / 2**30:,.0f} GiB, "
+            f"and this machine has {memory / 2**30:.0f}. Use fewer qubits or less data."
+        )
+    # Files count by their content, which the fingerprints hold, and not by where they lie.
+    named = ("data", "circuit.function", "encoding.function", "model.function")
+    deciding = {key: value for key, value in params.items() if not _is_under(key, named)}
+    trial_id = digest([deciding, _function_name(config), fingerprints])
+    seconds = estimate_seconds(config, splits, n_weights, survey)
+    return PreparedTrial(trial_id, config, params, seconds, needed, fingerprints, calibrations)
+
+
+def missing_evaluations(prepared: PreparedTrial, record: TrialRecord) -> list[str]:
+    """What a complete trial still lacks: names from `eval_backend`, and "diagnostics"."""
+    done = record.facts.get("eval_calibrations", {})
+    missing = [name for name, now in prepared.eval_calibrations.items() if done.get(name) != now]
+    if prepared.config.diagnostics and "dead_weights" not in record.metrics:
+        missing.append("diagnostics")
+    return missing
+
+
+def _is_under(key: str, sections: tuple[str, ...]) -> bool:
+    return any(key == section or key.startswith(f"{section}.") for section in sections)
+
+
+def _function_name(config: TrialConfig) -> str:
+    """Two models of one file share its hash, so their names tell them apart."""
+    return config.model.function.rpartition(":")[2] if isinstance(config.model, OwnModelConfig) else ""
+
+
+@torch.no_grad()
+def _try_forward(model: torch.nn.Module, splits: Splits) -> None:
+    model.eval()(torch.tensor(splits.train.features[:2]))

@@ -1,0 +1,85 @@
+"""A trained model in a trial folder: `weights.safetensors`, and the way back to a torch module."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from hqnn.config import TrialConfig, load_config
+from hqnn.errors import UserError
+from hqnn.models.classifier import Classes, Classifier, Shape, build_model
+from hqnn.results import TrialRecord, read_trial
+from hqnn.results.files import to_json
+from hqnn.training.fingerprint import code_fingerprint
+from hqnn.training.runtime import Stream, check_device, quantum_layers, seeded
+
+WEIGHTS_FILE = "weights.safetensors"
+
+
+def tensor_bytes(tensors: Mapping[str, Tensor], notes: dict[str, Any]) -> bytes:
+    # Copies, because safetensors refuses tied weights.
+    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    return save(copies, {"hqnn": to_json(notes)})
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    with safe_open(path, "pt") as file:
+        names = file.keys()
+        return {name: file.get_tensor(name).clone() for name in names}, json.loads(file.metadata()["hqnn"])
+
+
+def weights_bytes(model: Classifier) -> bytes:
+    return tensor_bytes(model.state_dict(), {"shape": model.shape, "classes": model.classes})
+
+
+def new_model(
+    config: TrialConfig, shape: Shape, classes: Classes, study_dir: Path | None = None
+) -> Classifier:
+    """An untrained model, its weights drawn from `config.seed`. Hardware jobs are recorded in `study_dir`."""
+    check_device(config.device)
+    with seeded(config.seed, Stream.WEIGHTS):
+        model = build_model(config, shape, classes)
+    if config.has_circuit and config.backend.is_hardware:
+        from hqnn.backends.configured import make_backend
+
+        for layer in quantum_layers(model):
+            layer.set_backend(make_backend(config.backend, study_dir))
+    return model if config.device == "cpu" else model.to(config.device)
+
+
+def on_backend(config: TrialConfig, backend: str) -> TrialConfig:
+    """`config` for evaluating its model on another backend."""
+    return replace(config, backend=config.backend.named(backend), gradient="auto")
+
+
+def load_model(trial_dir: Path | str, *, backend: str | None = None, device: str = "cpu") -> Classifier:
+    """A finished trial as a torch module in evaluation mode, on its own backend or on `backend`.
+
+    It takes preprocessed features, (batch, *model.shape); `model.scores(model(x))` are the confidences
+    of `model.classes`. A trial with a user's circuit, encoding or model runs that user's file.
+    """
+    folder = Path(trial_dir)
+    record = read_trial(folder)
+    if record.state != "complete":
+        raise UserError(f"{folder} holds no model: the trial is {record.state}.")
+    config = replace(load_config(record.config), device=device)
+    config = config if backend is None else on_backend(config, backend)
+    return restore_model(config, folder, record)
+
+
+def restore_model(config: TrialConfig, folder: Path, record: TrialRecord) -> Classifier:
+    """The model that `config` describes, with the weights of a trial folder."""
+    tensors, notes = read_tensors(folder / WEIGHTS_FILE)
+    model = new_model(config, notes["shape"], notes["classes"], folder.resolve().parent.parent)
+    if code_fingerprint(model) != record.fingerprints.get("code"):
+        raise UserError(
+            f"The circuit, encoding or model of {folder} was edited after training, so its weights "
+            "no longer apply. Undo the edit, or train again."
+        )
+    model.load_state_dict(tensors)
+    return model.eval()

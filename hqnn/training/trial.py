@@ -1,0 +1,155 @@
+"""Running one trial and writing its folder."""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from hqnn.config import TrialConfig
+from hqnn.data import Splits, load_splits, preprocessing
+from hqnn.models.classifier import Classifier
+from hqnn.results import (
+    DamagedTrialError,
+    Predictions,
+    SplitPredictions,
+    TrialRecord,
+    read_trial,
+    trial_dir,
+    write_trial,
+)
+from hqnn.results.folders import RECORD_FILE
+from hqnn.training.checkpoint import Checkpoint
+from hqnn.training.evaluation import judge, model_outputs
+from hqnn.training.fitting import fit
+from hqnn.training.loop import OnEpoch
+from hqnn.training.preparation import PreparedTrial, missing_evaluations, prepare_trial
+from hqnn.training.runtime import executions, quantum_layers, repeatable_threads
+from hqnn.training.stored import WEIGHTS_FILE, new_model, on_backend, restore_model, weights_bytes
+
+
+class _HeldOut(NamedTuple):
+    predictions: Predictions
+    metrics: dict[str, float]
+    facts: dict[str, Any]
+
+
+def run_trial(
+    config: TrialConfig, study_dir: Path | str, *, threads: int | None = None, on_epoch: OnEpoch | None = None
+) -> TrialRecord:
+    """Do what the trial's folder still lacks: train, from the last saved epoch, then evaluate.
+
+    `on_epoch(epoch, metrics)` prunes the trial by returning True. A failure raises, and is the caller's
+    to record.
+    """
+    study_dir = Path(study_dir)
+    prepared = prepare_trial(config)
+    record = _complete_record(trial_dir(study_dir, prepared.trial_id))
+    record = record or _train(prepared, study_dir, threads, on_epoch)
+    if record.state == "complete":
+        for name in missing_evaluations(prepared, record):
+            record = _add_evaluation(name, prepared, record, study_dir, threads)
+    return record
+
+
+def _complete_record(folder: Path) -> TrialRecord | None:
+    with suppress(DamagedTrialError):
+        if (record := read_trial(folder)).state == "complete":
+            return record
+    return None
+
+
+def _train(
+    prepared: PreparedTrial, study_dir: Path, threads: int | None, on_epoch: OnEpoch | None
+) -> TrialRecord:
+    started, config = time.time(), prepared.config
+    splits = load_splits(config.data)
+    model = new_model(config, splits.train.features.shape[1:], splits.classes, study_dir)
+    checkpoint = Checkpoint(study_dir, prepared.trial_id)
+    progress = fit(model, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=checkpoint)
+
+    metrics: dict[str, float] = {"train_seconds": progress.seconds}
+    facts, predictions, files, drawing = dict(progress.facts), None, {}, None
+    counted = executions(model)
+    if progress.pruned:
+        metrics |= next(epoch for epoch in reversed(progress.epochs) if "val_accuracy" in epoch)
+    else:
+        with repeatable_threads(model, threads):
+            train = judge(model, model_outputs(model, splits.train.features), splits.train.labels)
+            predictions, scored, seen = _evaluate(model, splits, progress.val_outputs)
+        metrics |= train.metrics("train") | scored
+        facts |= seen
+        files = {WEIGHTS_FILE: weights_bytes(model), preprocessing.FILE_NAME: splits.preprocessor.save}
+    evaluating = progress.val_executions + executions(model) - counted
+    metrics |= {
+        "circuit_executions": progress.train_executions + evaluating,
+        "train_executions": progress.train_executions,
+        "weights": sum(p.numel() for p in model.parameters() if p.requires_grad),
+    }
+    if config.has_circuit:
+        from hqnn.training.survey import draw_circuits
+
+        facts["gradient"] = prepared.params["gradient"]
+        drawing = draw_circuits(model, prepared.fingerprints.get("code"))
+
+    record = TrialRecord(
+        prepared.trial_id,
+        "pruned" if progress.pruned else "complete",
+        asdict(config),
+        prepared.params,
+        metrics,
+        progress.epochs,
+        facts,
+        prepared.fingerprints,
+        started=started,
+    )
+    write_trial(study_dir, record, predictions, drawing=drawing, files=files)
+    checkpoint.remove()
+    return record
+
+
+def _evaluate(model: Classifier, splits: Splits, val_outputs: Tensor | None = None) -> _HeldOut:
+    parts, metrics, facts = [], {}, {}
+    for name, split, known in (("val", splits.val, val_outputs), ("test", splits.test, None)):
+        outputs = model_outputs(model, split.features) if known is None else known
+        judgement = judge(model, outputs, split.labels)
+        metrics |= judgement.metrics(name)
+        facts[f"{name}_confusion"] = judgement.confusion.tolist()
+        parts.append(SplitPredictions(split.ids, split.labels, model.scores(outputs).cpu().numpy()))
+    for layer in reversed(quantum_layers(model)):
+        facts |= layer.facts()
+    return _HeldOut(Predictions(np.array(splits.classes), *parts), metrics, facts)
+
+
+def _add_evaluation(
+    name: str, prepared: PreparedTrial, record: TrialRecord, study_dir: Path, threads: int | None
+) -> TrialRecord:
+    """Write the folder again with one more evaluation, so that a failure of the next loses nothing."""
+    config, folder = prepared.config, trial_dir(study_dir, record.trial_id)
+    splits = load_splits(config.data)
+    facts, added = dict(record.facts), {}
+    if name == "diagnostics":
+        from hqnn.training.inspection import diagnose_trial
+
+        metrics = diagnose_trial(config, threads).metrics()
+    else:
+        model = restore_model(on_backend(config, name), folder, record)
+        with repeatable_threads(model, threads):
+            added[name], scored, seen = _evaluate(model, splits)
+        scored["circuit_executions"] = executions(model)
+        metrics = {f"{key}/{name}": value for key, value in scored.items()}
+        facts |= {f"{key}/{name}": value for key, value in seen.items()}
+        facts["eval_calibrations"] = facts.get("eval_calibrations", {}) | {
+            name: prepared.eval_calibrations[name]
+        }
+    record = replace(record, metrics=record.metrics | metrics, facts=facts, finished=time.time())
+    kept = {
+        path.name: path.read_bytes()
+        for path in folder.iterdir()
+        if path.is_file() and path.name != RECORD_FILE
+    }
+    write_trial(study_dir, record, eval_predictions=added, files=kept)
+    return record

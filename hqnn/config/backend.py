@@ -10,6 +10,7 @@ IDEAL_BACKENDS = ("native", "lightning", "lightning_gpu", "default_qubit")
 # `fake_` names take the hardware path through the runtime's local mode, which contacts nobody.
 HARDWARE_PREFIXES = ("ibm_", "fake_")
 DEFAULT_BUDGET_SECONDS = 60.0
+_SHORTEST_TOKEN = 40
 
 _DEVICE_KEYS = ("physical_qubits", "optimization_level", "seed", "mitigate_readout")
 _SNAPSHOT_KEYS = (*_DEVICE_KEYS, "noise")
@@ -43,6 +44,8 @@ class BackendConfig:
                 raise UserError(f"backend.{key}={getattr(self, key)}: must be a finite number, 0 or more")
         if self.optimization_level not in range(4):
             raise UserError(f"backend.optimization_level={self.optimization_level}: must be 0, 1, 2 or 3")
+        if self.account and len(self.account) >= _SHORTEST_TOKEN:
+            raise UserError("backend.account looks like a token: it takes the name of a saved account")
         if self.physical_qubits is not None:
             qubits = tuple(self.physical_qubits)
             object.__setattr__(self, "physical_qubits", qubits)

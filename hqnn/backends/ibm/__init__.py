@@ -1,13 +1,15 @@
 """IBM devices: noisy simulation of calibration snapshots, and the hardware itself."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hqnn.backends.interface import Backend
 from hqnn.config.backend import BackendConfig
 
+if TYPE_CHECKING:  # `hqnn devices` has no need of torch
+    from hqnn.backends.interface import Backend
 
-def ibm_backend(name: str, jobs_dir: str | Path = "outputs/ibm_jobs", **options: Any) -> Backend:
+
+def ibm_backend(name: str, jobs_dir: str | Path = "outputs/ibm_jobs", **options: Any) -> "Backend":
     """The snapshot or device of that name. The options are the fields of `BackendConfig`."""
     config = BackendConfig(name, **options)
     if config.is_hardware:

@@ -1,0 +1,97 @@
+"""The noise of a calibrated device, as Qiskit Aer models it, with both directions of readout error.
+
+A multiplier m applies every channel m times in a row: 0 is ideal, and no m is unphysical.
+"""
+
+import math
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from qiskit.circuit import ParameterExpression
+from qiskit.circuit.library import get_standard_gate_name_mapping
+
+from hqnn.backends.ibm.calibration import Calibration, Qubit
+from hqnn.backends.ibm.readout import readout_channel
+from hqnn.backends.ibm.transpiling import Transpiled
+from hqnn.engine.circuit import Terms
+from hqnn.engine.density.plan import Channel, Coupling, Operation, Turn, transfer_matrix
+
+
+class NoisyCircuit(NamedTuple):
+    operations: list[Operation]  # on physical qubits, readout error included
+    angles: list[Terms]  # for each `Turn`, its weighted sum of the transpiled circuit's parameters
+
+
+def with_noise(transpiled: Transpiled, multiplier: float) -> NoisyCircuit:
+    calibration, circuit = transpiled.calibration, transpiled.scheduled
+    physical = dict(zip(circuit.qubits, transpiled.qubits, strict=True))
+    operations: list[Operation] = []
+    angles: list[Terms] = []
+    read: set[int] = set()
+    for step in circuit:
+        where = tuple(physical[qubit] for qubit in step.qubits)
+        qubit = where[0]
+        if step.name == "rz":
+            constant, terms = _linear(step.params[0])
+            operations.append(Channel(qubit, _rz(constant)))
+            if terms:
+                operations.append(Turn(qubit, len(angles)))
+                angles.append(terms)
+        elif step.name == "measure":
+            operations.append(Channel(qubit, readout_channel(calibration.qubits[qubit], multiplier)))
+            read.add(qubit)
+        elif step.name != "delay":
+            operations += _noisy_gate(calibration, step.name, where, multiplier)
+        elif qubit not in read:
+            idle = step.params[0] * calibration.dt
+            operations.append(Channel(qubit, _relaxation(calibration.qubits[qubit], idle * multiplier)))
+    return NoisyCircuit(operations, angles)
+
+
+def _linear(angle: float | ParameterExpression) -> tuple[float, Terms]:
+    if not isinstance(angle, ParameterExpression):
+        return float(angle), ()
+    terms = sorted((parameter.index, float(angle.gradient(parameter))) for parameter in angle.parameters)
+    return float(angle.bind(dict.fromkeys(angle.parameters, 0.0))), tuple(terms)
+
+
+def _rz(angle: float) -> np.ndarray:
+    cos, sin = math.cos(angle), math.sin(angle)
+    return np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, cos, -sin], [0, 0, sin, cos]])
+
+
+def _relaxation(qubit: Qubit, seconds: float) -> np.ndarray:
+    excited, coherent = math.exp(-seconds / qubit.t1), math.exp(-seconds / qubit.t2)
+    matrix = np.diag([1, excited, coherent, coherent])
+    matrix[1, 0] = 1 - excited
+    return matrix
+
+
+@cache
+def _ideal_gate(name: str) -> np.ndarray:
+    """The gate's transfer matrix, with its first qubit made the more significant, unlike Qiskit's."""
+    unitary = get_standard_gate_name_mapping()[name].to_matrix()
+    order = [0, 1] if len(unitary) == 2 else [0, 2, 1, 3]
+    return transfer_matrix(unitary[np.ix_(order, order)]).round()  # all are Clifford gates
+
+
+@lru_cache(maxsize=4096)
+def _noisy_gate(
+    calibration: Calibration, name: str, where: tuple[int, ...], multiplier: float
+) -> tuple[Operation, ...]:
+    """The gate, as much depolarising as its measured error leaves room for, then relaxation."""
+    error, duration = calibration.gates[name, where]
+    qubits = [calibration.qubits[qubit] for qubit in where]
+    size = 2 ** len(where)
+    process_fidelity = math.prod(np.trace(_relaxation(qubit, duration)) / 4 for qubit in qubits)
+    relaxed = (size * process_fidelity + 1) / (size + 1)  # average gate fidelity under relaxation alone
+    unexplained = error - (1 - relaxed)
+    survival = (1 - size * unexplained / (size * relaxed - 1)) ** multiplier if unexplained > 0 else 1.0
+    gate: Operation
+    if len(where) == 1:
+        gate = Channel(where[0], np.diag([1, survival, survival, survival]) @ _ideal_gate(name))
+    else:
+        gate = Coupling((where[0], where[1]), _ideal_gate(name), survival)
+    decays = (_relaxation(qubit, duration * multiplier) for qubit in qubits)
+    return (gate, *map(Channel, where, decays))

@@ -1,0 +1,180 @@
+"""Noisy simulation of a calibration snapshot: transpile once, then replay batches on a density matrix."""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache, reduce
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from scipy.linalg import hadamard
+from torch import Tensor
+
+from hqnn.backends.ibm.calibration import load_snapshot
+from hqnn.backends.ibm.placement import check_fit, place
+from hqnn.backends.ibm.preparation import as_gates, needs_phases, preparation_angles
+from hqnn.backends.ibm.readout import Reader
+from hqnn.backends.interface import Backend, Program, Run, Shots
+from hqnn.backends.native import Cost
+from hqnn.config.backend import BackendConfig
+from hqnn.engine.circuit import Angle, AngleMap, Circuit, Parameters, Terms
+from hqnn.engine.density import PASSES_PER_GRADIENT, SECONDS_PER_ENTRY, DensitySimulator
+from hqnn.engine.density.plan import TAPE_ENTRIES, DensityPlan, plan_density
+from hqnn.engine.lanes import VECTOR_BYTES
+from hqnn.engine.sampling import Draws, draw
+from hqnn.errors import UnsupportedCircuitError
+
+if TYPE_CHECKING:
+    from hqnn.backends.ibm.transpiling import Transpiled
+
+MOST_QUBITS = 10  # each one more takes four times the time and memory
+_ENTRIES_PER_GATE = (
+    6  # in states, for a two-qubit gate of the source: routing doubles it, and each is 3 steps
+)
+
+
+class NoisyBackend(Backend):
+    def __init__(self, config: BackendConfig) -> None:
+        load_snapshot(config.name)  # refuses an unknown name
+        self.name, self.config = config.name, config
+
+    def check(self, circuit: Circuit) -> None:
+        """Refuse a circuit that is too large, without transpiling it."""
+        check_fit(circuit, load_snapshot(self.name), self.config)
+        if circuit.n_wires > MOST_QUBITS:
+            raise UnsupportedCircuitError(
+                f"The circuit needs {circuit.n_wires} qubits, and noisy simulation (backend={self.name}) "
+                f"takes at most {MOST_QUBITS}."
+            )
+
+    def estimate(self, circuit: Circuit, shots: bool) -> Cost:
+        """Roughly, for the outputs and their gradient, without transpiling."""
+        size = 4**circuit.n_wires
+        couplings = sum(len(gate.wires) - 1 for gate in as_gates(circuit, False).gates)
+        work = size * (1 + _ENTRIES_PER_GATE * couplings)
+        seconds = work * (1 + PASSES_PER_GRADIENT) * SECONDS_PER_ENTRY
+        return Cost(seconds, (2 * size + min(work, TAPE_ENTRIES)) * VECTOR_BYTES)
+
+    def prepare(self, circuit: Circuit) -> NoisyProgram:
+        self.check(circuit)
+        return NoisyProgram(circuit, self.config)
+
+    def identity(self) -> dict[str, Any]:
+        return {"calibration": load_snapshot(self.name).fingerprint, "transpiler": _qiskit_version()}
+
+
+class NoisyProgram(Program):
+    def __init__(self, circuit: Circuit, config: BackendConfig) -> None:
+        self._circuit, self._config = circuit, config
+        self._latest = _Placed(circuit, False, config)
+        self._placed = {False: self._latest}
+
+    @property
+    def transpiled(self) -> Transpiled:
+        return self._latest.transpiled
+
+    def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
+        phases = needs_phases(parameters)
+        if phases not in self._placed:
+            self._placed[phases] = _Placed(self._circuit, phases, self._config)
+        self._latest = self._placed[phases]
+        return self._latest.run(parameters, shots, differentiable)
+
+    def facts(self) -> dict[str, Any]:
+        return dict(self.transpiled.facts)
+
+
+class _Placed:
+    """One transpiled circuit, with the maps from parameters to its turns and from its parities to outputs."""
+
+    def __init__(self, circuit: Circuit, phases: bool, config: BackendConfig) -> None:
+        calibration = load_snapshot(config.name)
+        self.transpiled = place(circuit, phases, calibration, config)
+        if len(self.transpiled.qubits) > MOST_QUBITS:
+            raise UnsupportedCircuitError(
+                f"backend.physical_qubits={list(self.transpiled.layout)}: routing between them brings in "
+                f"{len(self.transpiled.qubits)} qubits, and noisy simulation takes at most {MOST_QUBITS}. "
+                "Choose neighbouring qubits."
+            )
+        self._phases, self._n_batched = phases, circuit.n_batched
+        self._plan, turns = _noisy_plan(self.transpiled, config.noise)
+        self._turns = _angle_map(circuit, as_gates(circuit, phases).n_batched, turns)
+        read = [calibration.qubits[qubit] for qubit in self.transpiled.read_from]
+        self._reader = Reader(circuit, read if config.mitigate_readout else None, config.noise)
+        size = 2 ** len(read)
+        self._to_probabilities = hadamard(size) / size
+        each_outcome = Draws(np.arange(size, dtype=np.int32)[:, None], np.ones((1, 1)))
+        self._to_outputs = self._to_probabilities @ self._reader.means(each_outcome)
+
+    def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
+        shared, like, amplitudes = parameters
+        simulator = _simulator(self._plan, like.dtype == torch.float64)
+        batched, prepared = like, None
+        if amplitudes is not None:
+            amplitudes = amplitudes.detach().requires_grad_(differentiable and amplitudes.requires_grad)
+            with torch.enable_grad():
+                prepared = preparation_angles(amplitudes, self._phases)
+            batched = torch.cat([like, prepared.to(like)], dim=1)
+        by_input = differentiable and (
+            like.requires_grad or bool(amplitudes is not None and amplitudes.requires_grad)
+        )
+        first, which = (np.arange(len(batched)),) * 2 if by_input else _distinct(batched.numpy(force=True))
+        angles = self._turns.evaluate(Parameters(shared, batched[first])).numpy(force=True)
+        parities = simulator.parities(angles)
+
+        def pullback(upstream: Tensor) -> Parameters:
+            weights = np.zeros((len(first), upstream.shape[1]))
+            np.add.at(weights, which, upstream.numpy(force=True).astype(np.float64))
+            slopes = simulator.slopes(angles, weights @ self._to_outputs.T)
+            of_shared, of_batched, _ = self._turns.pull_back(like.new_tensor(slopes))
+            of_amplitudes = None
+            if prepared is not None and amplitudes is not None and amplitudes.requires_grad:
+                of_prepared = of_batched[:, self._n_batched :].to(prepared)
+                (of_amplitudes,) = torch.autograd.grad(prepared, amplitudes, of_prepared, retain_graph=True)
+            return Parameters(of_shared, of_batched[:, : self._n_batched], of_amplitudes)
+
+        if shots is None:
+            return Run(like.new_tensor((parities @ self._to_outputs)[which]), pullback)
+        draws = draw([(parities @ self._to_probabilities).clip(0)], which, parities.shape[1], *shots)
+        return Run(
+            like.new_tensor(self._reader.means(draws)),
+            pullback,
+            lambda upstream: like.new_tensor(self._reader.variance(draws, upstream.numpy(force=True))),
+        )
+
+
+@lru_cache(maxsize=256)
+def _noisy_plan(transpiled: Transpiled, multiplier: float) -> tuple[DensityPlan, list[Terms]]:
+    from hqnn.backends.ibm.noise import with_noise
+
+    operations, angles = with_noise(transpiled, multiplier)
+    plan = plan_density(operations, transpiled.read_from)
+    return plan, [angles[index] for index in plan.angles]
+
+
+@lru_cache(maxsize=256)
+def _simulator(plan: DensityPlan, double: bool) -> DensitySimulator:
+    return DensitySimulator(plan, np.dtype(np.float64 if double else np.float32))
+
+
+def _angle_map(circuit: Circuit, n_free: int, turns: list[Terms]) -> AngleMap:
+    """From the circuit's parameters, with the preparation's angles after the batched ones, to the turns."""
+    free = [gate.angle for gate in circuit.gates if not gate.angle.is_constant]
+    n_batched = circuit.n_batched + n_free - len(free)
+    free += [Angle(batched=((column, 1.0),)) for column in range(circuit.n_batched, n_batched)]
+    angles = [reduce(Angle.plus, (free[index].times(factor) for index, factor in terms)) for terms in turns]
+    return AngleMap.of(angles, circuit.n_shared, n_batched)
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row first stands, and which of them each row is."""
+    if rows.size == 0:
+        return np.arange(min(len(rows), 1)), np.zeros(len(rows), np.int64)
+    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+@cache
+def _qiskit_version() -> str:
+    return version("qiskit")

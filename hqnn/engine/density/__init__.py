@@ -1,0 +1,73 @@
+"""Batched, differentiable simulation of noisy circuits."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hqnn.engine.density import kernels
+from hqnn.engine.density.plan import DensityPlan
+from hqnn.engine.lanes import VECTOR_BYTES
+from hqnn.engine.threads import share_out
+
+SECONDS_PER_ENTRY = 7e-11  # of `DensityPlan.work`, for one input in one pass
+PASSES_PER_GRADIENT = 3
+_SCRATCH_BYTES = 2**30  # for all threads together
+
+
+class DensitySimulator:
+    """A plan in one precision, float32 or float64."""
+
+    def __init__(self, plan: DensityPlan, dtype: np.dtype) -> None:
+        self.plan, self.dtype = plan, dtype
+        self._lanes = VECTOR_BYTES // dtype.itemsize
+        arrays = plan.steps, plan.links.astype(dtype), plan.pairs, plan.scales.astype(dtype)
+        self._arguments = arrays, plan.readout, 4**plan.n_qubits
+        self._block_seconds = plan.work * SECONDS_PER_ENTRY * self._lanes
+
+    def parities(self, angles: np.ndarray) -> np.ndarray:
+        """⟨Z…Z⟩ of every subset of the measured qubits, (batch, subsets), for `angles` of (batch, turns)."""
+        turns = self._turns(angles)
+        out = np.empty((len(turns), len(self.plan.readout), self._lanes), self.dtype)
+
+        def run(blocks: slice, scratch: np.ndarray) -> None:
+            kernels.forward(turns[blocks], *self._arguments, scratch, out[blocks])
+
+        self._share_out(run, len(turns), None)
+        return _as_rows(out, len(angles))
+
+    def slopes(self, angles: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        """For each input, the gradient of its `parities` weighted by `upstream`, as (batch, turns)."""
+        turns, weights = self._turns(angles), np.ascontiguousarray(self._as_blocks(upstream))
+        out = np.empty((len(turns), angles.shape[1], self._lanes), self.dtype)
+
+        def run(blocks: slice, scratch: np.ndarray) -> None:
+            kernels.backward(
+                turns[blocks], *self._arguments, self.plan.segments, weights[blocks], scratch, out[blocks]
+            )
+
+        self._share_out(run, len(turns), self.plan.tape_entries)
+        return _as_rows(out, len(angles))
+
+    def _share_out(self, run: Callable[[slice, np.ndarray], None], blocks: int, tape: int | None) -> None:
+        plan = self.plan
+        vectors = kernels.scratch_vectors(4**plan.n_qubits, len(plan.steps), len(plan.angles), tape)
+        share_out(
+            lambda start, stop: run(slice(start, stop), np.empty(vectors * self._lanes, self.dtype)),
+            blocks,
+            blocks * self._block_seconds * (1 if tape is None else PASSES_PER_GRADIENT),
+            _SCRATCH_BYTES // (vectors * VECTOR_BYTES),
+        )
+
+    def _turns(self, angles: np.ndarray) -> np.ndarray:
+        blocks = np.ascontiguousarray(self._as_blocks(angles))
+        return np.stack([np.cos(blocks), np.sin(blocks)], axis=2)
+
+    def _as_blocks(self, rows: np.ndarray) -> np.ndarray:
+        blocks = -(-len(rows) // self._lanes)
+        padded = np.zeros((blocks * self._lanes, rows.shape[1]), self.dtype)
+        padded[: len(rows)] = rows
+        return padded.reshape(blocks, self._lanes, rows.shape[1]).swapaxes(1, 2)
+
+
+def _as_rows(blocks: np.ndarray, count: int) -> np.ndarray:
+    return blocks.swapaxes(1, 2).reshape(len(blocks) * blocks.shape[2], blocks.shape[1])[:count]

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+import torch
+
+from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters
+
+BASIS_CHANGE = {"z": None, "x": ("RY", -np.pi / 2), "y": ("RX", np.pi / 2)}
+
+
+@pytest.fixture
+def ring():
+    """Builds an encoded ring circuit, which no IBM device can run without routing, and random parameters."""
+
+    def build(n_wires=4, observable="z", batch=3, dtype=torch.float64):
+        wires = range(n_wires)
+        gates = [Gate("RY", (w,), Angle(0.1, batched=((w, 2.0),))) for w in wires]
+        for layer, (axis, entangler) in enumerate([("RX", "CNOT"), ("RY", "CZ")]):
+            gates += [Gate("RZ", (w,), Angle(0.3 + w)) for w in wires]
+            gates += [Gate(axis, (w,), Angle(shared=((layer * n_wires + w, 1.0),))) for w in wires]
+            gates += [Gate(entangler, (w, (w + 1) % n_wires)) for w in wires]
+        if change := BASIS_CHANGE[observable]:
+            gates += [Gate(change[0], (w,), Angle(change[1])) for w in wires]
+        parities = (*((w,) for w in wires), (0, n_wires - 1))
+        circuit = Circuit(n_wires, tuple(gates), 2 * n_wires, n_wires, parities, marginals=((1, 0),))
+        rng = np.random.default_rng(n_wires)
+        values = rng.uniform(-3, 3, 2 * n_wires), rng.uniform(-1, 1, (batch, n_wires))
+        return circuit, Parameters(*(torch.tensor(part, dtype=dtype) for part in values))
+
+    return build

@@ -1,0 +1,273 @@
+import copy
+import pickle
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pennylane as qml
+import pytest
+import torch
+from qiskit import QuantumCircuit
+from qiskit.transpiler import PassManager
+from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
+from qiskit_ibm_runtime import fake_provider
+
+from hqnn.backends.ibm.calibration import load_snapshot, snapshot_names
+from hqnn.backends.ibm.noise import with_noise
+from hqnn.backends.interface import Shots
+from hqnn.backends.registry import get_backend
+from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters
+from hqnn.engine.density import DensitySimulator
+from hqnn.engine.density.plan import plan_density
+from hqnn.errors import UnsupportedCircuitError, UserError
+
+FAKES = {
+    "lima": "FakeLimaV2",
+    "quito": "FakeQuitoV2",
+    "belem": "FakeBelemV2",
+    "nairobi": "FakeNairobiV2",
+    "oslo": "FakeOslo",
+    "torino": "FakeTorino",
+    "sherbrooke": "FakeSherbrooke",
+}
+
+
+@cache
+def fake(name):
+    return getattr(fake_provider, FAKES[name])()
+
+
+def aer_simulator(device, qubits):
+    """Aer's own noise model, of `qubits` alone: that of a whole Heron takes many seconds."""
+    part = copy.copy(device)
+    part._target = type(device.target)(
+        num_qubits=device.num_qubits, dt=device.dt, qubit_properties=device.target.qubit_properties
+    )
+    for name in {"rz", "sx", "x", "cx", "cz", "ecr"} & set(device.target):
+        kept = {where: value for where, value in device.target[name].items() if set(where) <= set(qubits)}
+        part._target.add_instruction(device.target.operation_from_name(name), kept)
+    return AerSimulator(method="density_matrix", noise_model=NoiseModel.from_backend(part))
+
+
+def aer_distributions(name, transpiled, angles):
+    """Scheduled, simulated and misread from the runtime's own description of the device."""
+    device, circuit = fake(name), transpiled.on_device()
+    target = device.target
+    scheduled = PassManager([ALAPScheduleAnalysis(target=target), PadDelay(target=target)]).run(circuit)
+    body, read = QuantumCircuit(device.num_qubits), {}
+    for step in scheduled:
+        where = [scheduled.find_bit(qubit).index for qubit in step.qubits]
+        if step.name == "measure":
+            read[scheduled.find_bit(step.clbits[0]).index] = where[0]
+        elif set(where) <= set(transpiled.qubits) - set(read.values()):
+            assert target.instruction_supported(step.name, tuple(where))
+            body.append(step.operation, where)
+    read = [read[bit] for bit in sorted(read)]
+    body.save_probabilities(read)
+    bound = [body.assign_parameters({p: row[p.index] for p in body.parameters}) for row in angles.tolist()]
+    result = aer_simulator(device, transpiled.qubits).run(bound).result()
+    confusion, properties = np.eye(1), device.properties()
+    for qubit in reversed(read):
+        up, down = (
+            properties.qubit_property(qubit, key)[0] for key in ("prob_meas1_prep0", "prob_meas0_prep1")
+        )
+        confusion = np.kron(confusion, [[1 - up, up], [down, 1 - down]])
+    return np.array([result.data(row)["probabilities"] for row in range(len(bound))]) @ confusion
+
+
+def all_outcomes(circuit):
+    return replace(circuit, parities=(), marginals=(circuit.measured,))
+
+
+def run(backend, circuit, parameters, shots=None, **options):
+    with torch.no_grad():
+        return get_backend(backend, **options).prepare(circuit).run(parameters, shots, True)
+
+
+def ideal(circuit, parameters):
+    angles = iter(circuit.angles.evaluate(parameters).T)
+    operations = [qml.StatePrep(parameters.amplitudes, circuit.prepared)] if circuit.prepared else []
+    for name, wires, angle in circuit.gates:
+        turn = [angle.constant if angle.is_constant else next(angles)] if len(wires) == 1 else []
+        operations.append(getattr(qml, name)(*turn, wires=wires))
+    measurements = [qml.expval(qml.prod(*map(qml.Z, wires))) for wires in circuit.parities]
+    tape = qml.tape.QuantumScript(
+        operations, measurements + [qml.probs(wires) for wires in circuit.marginals]
+    )
+    (results,) = qml.execute([tape], qml.device("default.qubit"), diff_method="backprop", interface="torch")
+    return torch.column_stack(results)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_wires", "observable", "options"),
+    [
+        *((name, 4, observable, {}) for name in list(FAKES)[:6] for observable in "xyz"),
+        ("sherbrooke", 3, "x", {}),
+        ("oslo", 7, "y", {}),
+        ("quito", 3, "x", {"physical_qubits": (4, 0, 2)}),
+        ("lima", 3, "z", {"optimization_level": 0}),
+        ("belem", 3, "y", {"optimization_level": 3, "seed": 5}),
+    ],
+)
+def test_matches_aer(ring, name, n_wires, observable, options):
+    circuit, parameters = ring(n_wires, observable, batch=1)
+    program = get_backend(name, **options).prepare(all_outcomes(circuit))
+    expected = aer_distributions(name, program.transpiled, circuit.angles.evaluate(parameters))
+    np.testing.assert_allclose(program.run(parameters, None, False).values, expected, atol=1e-9)
+    single = Parameters(parameters.shared.float(), parameters.batched.float())
+    np.testing.assert_allclose(program.run(single, None, False).values, expected, atol=2e-6)
+
+
+@pytest.mark.parametrize("name", ["quito", "torino"])
+def test_gradients_match_parameter_shift_on_aer(ring, name):
+    circuit, (shared, batched, _) = ring(3, "x", batch=1)
+    parameters = Parameters(shared.requires_grad_(), batched.requires_grad_())
+    program = get_backend(name).prepare(all_outcomes(circuit))
+    upstream = torch.linspace(-1, 2, 8, dtype=torch.float64)[None] ** 2
+    with torch.no_grad():
+        gradients = program.run(parameters, None, True).pullback(upstream)
+    angles = circuit.angles.evaluate(parameters)
+    shifts = torch.eye(angles.shape[1], dtype=torch.float64) * np.pi / 2
+    shifted = aer_distributions(name, program.transpiled, torch.cat([angles + shifts, angles - shifts]))
+    plus, minus = (torch.tensor(shifted) @ upstream[0]).chunk(2)
+    expected = torch.autograd.grad(angles, [shared, batched], (plus - minus)[None] / 2)
+    torch.testing.assert_close(gradients[:2], expected, atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["lima", "fez", "brisbane", "cairo"])
+def test_without_noise_outputs_and_gradients_are_ideal(ring, name):
+    circuit, (shared, batched, _) = ring(5, "y", batch=11)
+    parameters = Parameters(shared.requires_grad_(), torch.cat([batched, batched[:4]]))  # some inputs twice
+    expected = ideal(circuit, parameters)
+    upstream = torch.cos(torch.arange(expected.numel(), dtype=torch.float64)).view_as(expected)
+    result = run(name, circuit, parameters, noise=0)
+    torch.testing.assert_close(result.values, expected)
+    torch.testing.assert_close(
+        result.pullback(upstream).shared, torch.autograd.grad(expected, shared, upstream)[0]
+    )
+
+
+def test_unmeasured_and_untouched_wires(ring):
+    circuit, parameters = ring(3)
+    circuit = replace(circuit, n_wires=5, parities=((1,), (4,)), marginals=())
+    torch.testing.assert_close(run("belem", circuit, parameters, noise=0).values, ideal(circuit, parameters))
+
+
+@pytest.mark.parametrize("kind", ["real", "complex", "sparse"])
+def test_amplitude_encoding(ring, kind):
+    circuit, (shared, batched, _) = ring(5)
+    circuit = replace(circuit, prepared=(3, 0, 4, 1))
+    generator = torch.Generator().manual_seed(0)
+    raw = torch.randn(
+        3, 16, dtype=torch.complex128 if kind == "complex" else torch.float64, generator=generator
+    )
+    raw[:, 9:] *= kind != "sparse"
+    amplitudes = (raw.requires_grad_() / raw.norm(dim=1, keepdim=True)).to(torch.complex128)
+    parameters = Parameters(shared, batched, amplitudes)
+    expected, result = ideal(circuit, parameters), run("lima", circuit, parameters, noise=0)
+    torch.testing.assert_close(result.values, expected)
+    upstream = torch.randn(expected.shape, dtype=torch.float64, generator=generator)
+    (found,) = torch.autograd.grad(amplitudes, raw, result.pullback(upstream).amplitudes, retain_graph=True)
+    (wanted,) = torch.autograd.grad(expected, raw, upstream)
+    used = 9 if kind == "sparse" else 16  # padding has no gradient to give
+    assert found.isfinite().all()
+    torch.testing.assert_close(found[:, :used], wanted[:, :used])
+
+
+def test_a_short_tape_gives_the_same_gradients(ring):
+    transpiled = get_backend("lima").prepare(ring()[0]).transpiled
+    operations = with_noise(transpiled, 1.0).operations
+    plans = [plan_density(operations, transpiled.read_from, entries) for entries in (2**20, 300)]
+    assert len(plans[0].segments) == 2 < len(plans[1].segments)
+    rng = np.random.default_rng(0)
+    angles, upstream = rng.normal(size=(9, len(plans[0].angles))), rng.normal(size=(9, 16))
+    np.testing.assert_array_equal(
+        *(DensitySimulator(p, np.dtype("f8")).slopes(angles, upstream) for p in plans)
+    )
+
+
+def rotated_qubit():
+    circuit = Circuit(1, (Gate("RX", (0,), Angle(batched=((0, 1.0),))),), 0, 1, parities=((0,),))
+    return circuit, Parameters(torch.zeros(0).double(), torch.tensor([[0.0], [np.pi]]).double())
+
+
+def test_readout_error_is_asymmetric_and_can_be_mitigated():
+    raw = run("quito", *rotated_qubit(), physical_qubits=(2,)).values[:, 0]
+    assert (1 + raw[1]) / 2 == pytest.approx(0.197, abs=5e-3)  # its two gates add a little
+    assert (1 - raw[0]) / 2 < 0.04
+    mitigated = run("quito", *rotated_qubit(), physical_qubits=(2,), mitigate_readout=True).values[:, 0]
+    assert mitigated.tolist() == pytest.approx([1, -1], abs=5e-3)
+
+
+def test_more_noise_moves_outputs_further_and_stays_physical(ring):
+    circuit, parameters = ring()
+    circuit = all_outcomes(circuit)
+    outputs = [run("lima", circuit, parameters, noise=noise).values for noise in (0, 0.5, 1, 4, 1000)]
+    distances = [float((output - outputs[0]).abs().sum()) for output in outputs]
+    assert distances == sorted(set(distances))
+    assert outputs[-1].min() >= 0
+
+
+@pytest.mark.parametrize("mitigate", [False, True])
+def test_shots_scatter_around_the_exact_outputs_as_the_variance_says(ring, mitigate):
+    circuit, (shared, batched, _) = ring(batch=1)
+    parameters, shots = Parameters(shared, batched.repeat(4000, 1)), Shots(200, np.random.default_rng(0))
+    exact = run("quito", circuit, parameters, mitigate_readout=mitigate).values[0]
+    sampled = run("quito", circuit, parameters, shots, mitigate_readout=mitigate)
+    torch.testing.assert_close(sampled.values.mean(0), exact, atol=6e-3, rtol=0)
+    weights = torch.linspace(-1, 1, circuit.n_outputs, dtype=torch.float64)
+    predicted = sampled.variance(weights.expand(4000, -1)).mean() / 200
+    assert float((sampled.values @ weights).var() / predicted) == pytest.approx(1, abs=0.08)
+
+
+def test_facts_and_one_transpilation_for_both_forms(ring):
+    circuit, _ = ring()
+    backend = pickle.loads(pickle.dumps(get_backend("lima", physical_qubits=[3, 1, 0, 4])))
+    program = backend.prepare(circuit)
+    assert program.transpiled is backend.prepare(circuit.with_free_angles()).transpiled
+    facts = program.facts()
+    assert (facts["physical_qubits"], facts["calibration_date"]) == ([3, 1, 0, 4], "2021-03-15")
+    assert facts["transpiled_depth"] > facts["two_qubit_gates"] > 8
+    assert backend.identity() != get_backend("quito").identity()
+
+
+def test_every_listed_snapshot_loads_without_its_dead_parts():
+    for name in snapshot_names():
+        assert all(gate.error < 0.75 for gate in load_snapshot(name).gates.values())
+    dead = [where for where, gate in fake("torino").target["cz"].items() if gate.error == 1]
+    assert dead and not any(("cz", where) in load_snapshot("torino").gates for where in dead)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_wires", "options", "message"),
+    [
+        ("lima", 6, {}, "needs 6 qubits, and backend=lima has 5"),
+        ("fez", 11, {}, "at most 10"),
+        ("kyoto", 3, {}, "1 work and are connected"),
+        ("lima", 3, {"physical_qubits": (0, 1)}, "each of the 3 wires"),
+        ("lima", 3, {"physical_qubits": (0, 1, 5)}, "qubits 0 to 4"),
+        ("fez", 3, {"physical_qubits": (0, 1, 155)}, "Choose neighbouring qubits"),
+    ],
+)
+def test_circuits_that_do_not_fit_are_refused(ring, name, n_wires, options, message):
+    with pytest.raises(UnsupportedCircuitError, match=message):
+        get_backend(name, **options).prepare(ring(n_wires)[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("lime", {}, "Did you mean lima"),
+        ("almaden", {}, "predates"),
+        ("ibm", {}, "needs backend.name"),
+        ("fez", {"hardware": True}, "needs backend.name"),
+        ("lima", {"noise": -1}, "backend.noise=-1"),
+        ("lima", {"noise": float("nan")}, "backend.noise=nan"),
+        ("lima", {"physical_qubits": (1, 1)}, "distinct"),
+    ],
+)
+def test_bad_options_are_named(name, options, message):
+    with pytest.raises(UserError, match=message):
+        get_backend(name, **options)

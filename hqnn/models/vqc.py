@@ -82,7 +82,7 @@ def _answers(model: VqcConfig, classes: int) -> Tensor | None:
     parts = classes if model.task == "one_vs_all" else len(class_pairs(classes))
     if model.part >= parts:
         raise UserError(
-            f"model.part={model.part}: with {classes} classes, model.task={model.task} has parts 0 to {parts - 1}"
+            f"model.part={model.part}: {model.task} has parts 0 to {parts - 1} with {classes} classes"
         )
     marks = torch.eye(classes)
     if model.task == "one_vs_all":
@@ -102,7 +102,7 @@ def _readout(qubits: int, n_outputs: int, model: VqcConfig) -> Tensor:
         matrix = torch.tensor(class_bits(n_outputs).T, dtype=torch.float32)
     if len(matrix) > qubits:
         raise UserError(
-            f"qubits={qubits}: with model.head=none these classes need {len(matrix)} qubits, one for each bit "
-            "of the class number. Add qubits, or set model.head=linear."
+            f"qubits={qubits}: with model.head=none these classes need {len(matrix)} qubits, one for each "
+            "bit of the class number. Add qubits, or set model.head=linear."
         )
     return nn.functional.pad(matrix, (0, 0, 0, qubits - len(matrix)))

@@ -45,8 +45,14 @@ def _downloaded(name: str) -> Dataset:
     with FileLock(f"{parsed}.lock"):
         if not Path(parsed).exists():
             try:
+                # The faster pandas parser fails on numeric class names (scikit-learn 1.9 with pandas 3.1).
                 pixels, labels = fetch_openml(
-                    data_id=_OPENML_IDS[name], return_X_y=True, as_frame=False, parser="pandas", n_retries=0
+                    data_id=_OPENML_IDS[name],
+                    return_X_y=True,
+                    as_frame=False,
+                    parser="liac-arff",
+                    n_retries=1,
+                    delay=0.2,
                 )
             except (OSError, ValueError) as error:
                 raise UserError(

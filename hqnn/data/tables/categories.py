@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 
 import numpy as np
 
@@ -31,9 +32,9 @@ def read_categories(grid: Grid, column: int, as_written: bool) -> tuple[tuple[st
 def match_categories(grid: Grid, column: int, categories: tuple[str, ...]) -> np.ndarray:
     """As `read_categories`, for new rows and the categories that a model was trained with."""
     names, codes = _distinct(grid, column, as_written=True)
-    spelling = {name.casefold(): name for name in categories} | {name: name for name in categories}
-    names = [spelling.get(name) or spelling.get(name.casefold(), name) for name in names]
-    if unknown := [name for name in names if name and name not in spelling]:
+    spelling = {_loosely(name): name for name in categories} | {name: name for name in categories}
+    names = [spelling.get(name) or spelling.get(_loosely(name), name) for name in names]
+    if unknown := sorted(set(names) - {"", *categories}):
         where = f"{grid.path}, column {grid.header.names[column]!r}"
         logger.warning("%s: treated as missing, since training never saw them: %s", where, listing(unknown))
     return _indexes(names, categories)[codes]
@@ -43,18 +44,22 @@ def _distinct(grid: Grid, column: int, as_written: bool) -> tuple[list[str], np.
     encoded = grid.cells[column].dictionary_encode()
     # Exporters write the whole numbers of a column with gaps as 1.0.
     spellings = [re.sub(r"^(-?\d+)[.,]0+$", r"\1", tidy(cell)) for cell in encoded.dictionary.to_pylist()]
-    names = sorted(set(spellings), key=lambda name: (name.casefold(), name))
+    names = sorted(set(spellings), key=lambda name: (_loosely(name), name))
     codes = _indexes(spellings, tuple(names)).astype(np.int64)[np.from_dlpack(encoded.indices)]
     for code in range(1, len(names)):
-        if not as_written and names[code].casefold() == names[code - 1].casefold():
+        if not as_written and _loosely(names[code]) == _loosely(names[code - 1]):
             rare, common = sorted((code, code - 1), key=lambda code: np.count_nonzero(codes == code))
             raise grid.error(
                 _first(codes, rare),
                 column,
-                f"differs from {names[common]!r} in case alone. "
+                f"looks like another spelling of {names[common]!r}. "
                 "Spell them alike, or list the column in data.categorical to keep them apart.",
             )
     return names, codes
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".,;") or name
 
 
 def _indexes(names: list[str], categories: tuple[str, ...]) -> np.ndarray:

@@ -22,7 +22,7 @@ MAX_BYTES = 500_000_000
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_ROWS = 50
 _HEADER_SEARCH_CHARACTERS = 1 << 20
-_PADDING = ' \t\n"\xa0\u202f\u200b\ufeff'  # a quote is left on a cell where a space came before it
+_PADDING = ' \t\n"\0\xa0\u202f\u200b\ufeff'  # a quote is left on a cell where a space came before it
 
 
 @dataclass(frozen=True)

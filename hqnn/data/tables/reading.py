@@ -91,5 +91,6 @@ def _check_for_identifier(path: Path, column: Column, values: np.ndarray) -> Non
     elif len(column.categories) > min(MAX_CATEGORIES, max(_FEW_ROWS, len(values) // 2)):
         raise UserError(
             f"{path}: column {column.name!r} has {len(column.categories):,} different texts in "
-            f"{len(values):,} rows ({listing(column.categories, 3)}). List it in data.ignore, or in data.categorical."
+            f"{len(values):,} rows ({listing(column.categories, 3)}). "
+            "List it in data.ignore, or in data.categorical to use it."
         )

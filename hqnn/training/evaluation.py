@@ -71,5 +71,5 @@ def model_outputs(model: Classifier, features: np.ndarray) -> Tensor:
 
 def predict_scores(model: Classifier, features: np.ndarray, *, threads: int | None = None) -> np.ndarray:
     """Confidences, (samples, classes). On a trial's own split they are those of its `predictions.npz`."""
-    with repeatable_threads(model, threads):
+    with repeatable_threads(threads):
         return model.scores(model_outputs(model, features)).cpu().numpy()

@@ -8,6 +8,7 @@ import numpy as np
 
 from hqnn.config.models import OwnModelConfig
 from hqnn.config.user_code import source_of
+from hqnn.errors import UserError
 from hqnn.models.classifier import Classifier
 
 
@@ -28,7 +29,15 @@ def code_fingerprint(model: Classifier) -> str | None:
     if config.has_circuit and (config.circuit.function or config.encoding.function):
         from hqnn.models.quantum import blocks_of
 
-        content += [_gates(block.function.example().operations) for block in blocks_of(model)]
+        first, second = (
+            [_gates(block.function.example().operations) for block in blocks_of(model)] for _ in range(2)
+        )
+        if first != second:
+            raise UserError(
+                f"{config.circuit.function or config.encoding.function} gives other gates each time it is "
+                "called. Seed its random numbers, for example from circuit.options."
+            )
+        content += first
     return digest(content) if content else None
 
 

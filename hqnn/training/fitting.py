@@ -34,7 +34,7 @@ def fit(
     `on_epoch(epoch, metrics)` is called after each epoch with a validation pass, counted from 1, and
     again for those of a checkpoint. Returning True stops training. Tuned controls are never stopped.
     """
-    with repeatable_threads(model, threads):
+    with repeatable_threads(threads):
         if isinstance(model, Svm):
             return _fit_svm(model, train, val)
         if model.config.control == "tuned":
@@ -99,5 +99,6 @@ def _best_epoch(trainer: Trainer, patience: int) -> tuple[list[dict[str, float]]
     return epochs[:best], weights
 
 
-def _merit(metrics: dict[str, float]) -> tuple[float, float]:
-    return metrics["val_accuracy"], -metrics["val_loss"]
+def _merit(metrics: dict[str, float]) -> float:
+    """Loss, since the best of hundreds of accuracies on a small split is mostly luck."""
+    return -metrics["val_loss"]

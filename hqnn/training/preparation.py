@@ -11,6 +11,7 @@ from hqnn.config import TrialConfig, canonical_config, flat_params
 from hqnn.config.models import OwnModelConfig
 from hqnn.data import Splits, load_splits
 from hqnn.errors import UserError
+from hqnn.models.classifier import Classifier
 from hqnn.results import Param, TrialRecord
 from hqnn.training.costs import estimate_bytes, estimate_seconds
 from hqnn.training.fingerprint import code_fingerprint, digest
@@ -41,7 +42,7 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     splits = load_splits(config.data)
     params = flat_params(config)
     fingerprints = {"data": splits.fingerprint, "holdout": splits.holdout_fingerprint}
-    model = new_model(replace(config, device="cpu"), splits.train.features.shape[1:], splits.classes)
+    model = untrained_model(config)
     if code := code_fingerprint(model):
         fingerprints["code"] = code
 
@@ -50,7 +51,7 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     if config.has_circuit:
         from hqnn.training.survey import survey_circuits
 
-        survey = survey_circuits(model, code)
+        survey = survey_circuits(model)
         fingerprints["circuit"] = survey.fingerprint
         params["gradient"] = survey.gradient
         if calibration := survey.check(config):
@@ -72,6 +73,12 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     trial_id = digest([deciding, _function_name(config), fingerprints])
     seconds = estimate_seconds(config, splits, n_weights, survey)
     return PreparedTrial(trial_id, config, params, seconds, needed, fingerprints, calibrations)
+
+
+def untrained_model(config: TrialConfig) -> Classifier:
+    """The model as training would start with it, on the CPU."""
+    splits = load_splits(config.data)
+    return new_model(replace(config, device="cpu"), splits.train.features.shape[1:], splits.classes)
 
 
 def missing_evaluations(prepared: PreparedTrial, record: TrialRecord) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from hqnn.engine.threads import set_threads
 from hqnn.errors import UserError
 
 
@@ -46,18 +47,16 @@ def seeded(seed: int, stream: Stream, *position: int, device: str = "cpu") -> It
 
 
 @contextmanager
-def repeatable_threads(model: nn.Module, threads: int | None) -> Iterator[None]:
+def repeatable_threads(threads: int | None) -> Iterator[None]:
     """Give the circuit kernels `threads` and torch one, since torch's sums depend on its thread count."""
     before = torch.get_num_threads()
-    if threads is not None and quantum_layers(model):
-        from hqnn.engine.threads import set_threads
-
-        set_threads(threads)
+    set_threads(threads or before)
     torch.set_num_threads(1)
     try:
         yield
     finally:
         torch.set_num_threads(before)
+        set_threads(None)
 
 
 def quantum_layers(model: nn.Module) -> list[Any]:

@@ -26,7 +26,7 @@ from hqnn.training.checkpoint import Checkpoint
 from hqnn.training.evaluation import judge, model_outputs
 from hqnn.training.fitting import fit
 from hqnn.training.loop import OnEpoch
-from hqnn.training.preparation import PreparedTrial, missing_evaluations, prepare_trial
+from hqnn.training.preparation import PreparedTrial, missing_evaluations, prepare_trial, untrained_model
 from hqnn.training.runtime import executions, quantum_layers, repeatable_threads
 from hqnn.training.stored import WEIGHTS_FILE, new_model, on_backend, restore_model, weights_bytes
 
@@ -77,7 +77,7 @@ def _train(
     if progress.pruned:
         metrics |= next(epoch for epoch in reversed(progress.epochs) if "val_accuracy" in epoch)
     else:
-        with repeatable_threads(model, threads):
+        with repeatable_threads(threads):
             train = judge(model, model_outputs(model, splits.train.features), splits.train.labels)
             predictions, scored, seen = _evaluate(model, splits, progress.val_outputs)
         metrics |= train.metrics("train") | scored
@@ -93,7 +93,7 @@ def _train(
         from hqnn.training.survey import draw_circuits
 
         facts["gradient"] = prepared.params["gradient"]
-        drawing = draw_circuits(model, prepared.fingerprints.get("code"))
+        drawing = draw_circuits(model)
 
     record = TrialRecord(
         prepared.trial_id,
@@ -132,12 +132,13 @@ def _add_evaluation(
     splits = load_splits(config.data)
     facts, added = dict(record.facts), {}
     if name == "diagnostics":
-        from hqnn.training.inspection import diagnose_trial
+        from hqnn.training.survey import diagnose_circuit
 
-        metrics = diagnose_trial(config, threads).metrics()
+        with repeatable_threads(threads):
+            metrics = diagnose_circuit(untrained_model(config)).metrics()
     else:
         model = restore_model(on_backend(config, name), folder, record)
-        with repeatable_threads(model, threads):
+        with repeatable_threads(threads):
             added[name], scored, seen = _evaluate(model, splits)
         scored["circuit_executions"] = executions(model)
         metrics = {f"{key}/{name}": value for key, value in scored.items()}

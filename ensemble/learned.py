@@ -32,7 +32,10 @@ def greedy_weights(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     squares, overlaps_with = overlaps(slice(None)), cache(overlaps)
     picks, with_sum = np.zeros(members), np.zeros(members)
-    best_cosine, best_picks = -np.inf, picks
+    # Many weak members can beat any few of them, so a selection must improve on taking all.
+    everyone = scores.sum(axis=0, dtype=np.float64)
+    best_cosine = float(cosine(on_truth.sum(), everyone.var(axis=1).sum() * classes))
+    best_picks = np.full(members, 1 / members)
     for size in range(1, _GREEDY_STEPS + 1):
         grown = cosine(picks @ on_truth + on_truth, picks @ with_sum + 2 * with_sum + squares)
         tied = np.flatnonzero(grown == grown.max())  # they share the pick, so that order cannot matter

@@ -56,8 +56,8 @@ def fit(panel: Panel, rule: str) -> ensemble.Combiner:
 
 def rule_outcomes(pool: Panel, options: VoteOptions, split: int) -> Iterator[Outcome]:
     for rule in _TASKS_OF_RULE:
-        if rule in options.rules and (panel := voters(pool, rule)):
-            yield _outcome(rule, panel, [_judge(panel, rule, options.seed)])
+        if rule in options.rules and (team := voters(pool, rule)):
+            yield _outcome(rule, team, [_judge(team, rule, options.seed)])
     general = pool.with_tasks(*GENERAL_TASKS)
     count = len(general.members)
     rules = [rule for rule in options.rules if rule not in _TASKS_OF_RULE]

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from math import isnan
 from pathlib import Path
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 
@@ -46,7 +45,8 @@ def write_vote(folder: Path, options: VoteOptions, result: VoteResult) -> list[P
 
 
 def print_vote(result: VoteResult) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
+    # Wider than any table: fitting one to a narrow terminal would cut digits off.
+    console = Console(markup=False, highlight=False, emoji=False, width=10_000)
     for group in dict.fromkeys(row["group"] for row in result.accuracies):
         accuracies, comparisons, pools = (
             [row for row in rows if row["group"] == group]
@@ -54,6 +54,7 @@ def print_vote(result: VoteResult) -> None:
         )
         for table in _group_tables(group, accuracies, comparisons, pools):
             console.print(table)
+            console.line()
     by_reason = defaultdict(list)
     for trial_id, reason in result.left_out:
         by_reason[reason].append(trial_id)
@@ -111,7 +112,7 @@ def _comparison_cells(row: Row) -> list[str]:
 
 
 def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    table = Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD, collapse_padding=True)
+    table = Table(*columns, title=title, title_justify="left", box=None, pad_edge=False, min_width=len(title))
     for row, previous in zip(rows, [[None], *rows], strict=False):
         table.add_row("" if row[0] == previous[0] else row[0], *row[1:])
     return table

@@ -72,7 +72,8 @@ def load_panels(members: Sequence[Member], left_out: list[LeftOut]) -> Iterator[
     """One panel for each set of samples found among `members`, read one at a time."""
     waiting = sorted(members, key=Member.order)
     while waiting:
-        samples, loaded, others = None, [], []
+        samples, others = None, []
+        loaded: list[Member] = []
         for member in waiting:
             try:
                 predictions = _read(member)

@@ -60,7 +60,7 @@ def load_ensemble(path: Path | str) -> SavedEnsemble:
     file = Path(path) / ENSEMBLE_FILE if Path(path).is_dir() else Path(path)
     try:
         content = read_json(file)
-        return SavedEnsemble(file.parent, **content | {"combiner": Combiner.from_dict(content["combiner"])})
+        return SavedEnsemble(file.parent, combiner=Combiner.from_dict(content.pop("combiner")), **content)
     except NewerFormatError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:

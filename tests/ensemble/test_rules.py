@@ -115,6 +115,13 @@ def test_greedy_matches_a_search_that_recomputes_every_correlation():
     assert doubled == pytest.approx(np.tile(weights, 2) / 2)
 
 
+def test_greedy_keeps_everyone_where_no_selection_does_better():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=4000)
+    scores = rng.normal(size=(100, 4000, 2)) + 0.2 * np.eye(2)[labels]
+    assert ensemble.fit("greedy", scores, labels).weights == pytest.approx(0.01)
+
+
 @pytest.mark.parametrize("samples", [8, 120])
 def test_stacking_is_ridge_regression_around_the_average(samples):
     scores, labels = noisy_members(samples=samples)

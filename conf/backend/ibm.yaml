@@ -1,4 +1,4 @@
-# IBM hardware, through your saved account: backend=ibm backend.name=ibm_fez backend.dry_run=true
+# IBM hardware, through your saved account: backend=ibm backend.name=ibm_fez shots=1024 --dry-run
 defaults:
   - native
   - _self_

@@ -14,4 +14,3 @@ noise: 1.0 # multiplies every noise rate; 0 is ideal
 hardware: false
 account: null # the name of a saved account; null is the default one
 budget_seconds: 60 # device time for the whole study
-dry_run: false

@@ -12,8 +12,9 @@ def jobs_dir(study_dir: Path) -> Path:
     return study_dir / "ibm_jobs"
 
 
-def make_backend(config: BackendConfig, study_dir: Path | None = None) -> Backend:
+def make_backend(config: BackendConfig, study_dir: Path | None = None, payer: str = "") -> Backend:
+    """Hardware jobs are recorded in `study_dir`, each marked with `payer`, which names a trial."""
     options = config.options()
     if config.is_hardware and study_dir is not None:
-        options["jobs_dir"] = jobs_dir(study_dir)
+        options |= {"jobs_dir": jobs_dir(study_dir), "payer": payer}
     return get_backend(config.name, **options)

@@ -14,7 +14,7 @@ _SHORTEST_TOKEN = 40
 
 _DEVICE_KEYS = ("physical_qubits", "optimization_level", "seed", "mitigate_readout")
 _SNAPSHOT_KEYS = (*_DEVICE_KEYS, "noise")
-_HARDWARE_KEYS = (*_DEVICE_KEYS, "account", "budget_seconds", "dry_run")
+_HARDWARE_KEYS = (*_DEVICE_KEYS, "account", "budget_seconds")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ class BackendConfig:
     hardware: bool = False  # set by backend=ibm, so that a mistyped name cannot select a simulator
     account: str | None = None
     budget_seconds: float = DEFAULT_BUDGET_SECONDS
-    dry_run: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name.lower())

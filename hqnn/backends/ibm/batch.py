@@ -99,7 +99,14 @@ class Batch:
         for name, angles in parts.items():
             seconds = batch_usage(len(angles), self._shots, calibration.repetition_delay).seconds
             jobs[name] = Job(
-                name, device.name, len(angles), self._shots, seconds, transpiled.facts, [*map(list, read)]
+                name,
+                self._ledger.payer,
+                device.name,
+                len(angles),
+                self._shots,
+                seconds,
+                transpiled.facts,
+                [*map(list, read)],
             )
         self._ledger.reserve([jobs[name] for name in parts], self._config.budget_seconds)
         for name, angles in parts.items():

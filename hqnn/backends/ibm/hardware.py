@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,10 +26,10 @@ _MOST_MITIGATED_WIRES = 10  # in one output, whose 2**wires frequencies are tall
 class HardwareBackend(Backend):
     is_simulator = False
 
-    def __init__(self, config: BackendConfig, jobs_dir: Path) -> None:
+    def __init__(self, config: BackendConfig, ledger: Ledger) -> None:
         if config.name.startswith("fake_"):
             load_snapshot(config.name.removeprefix("fake_"))  # refuses an unknown name
-        self.name, self.config, self.ledger = config.name, config, Ledger(jobs_dir.absolute())
+        self.name, self.config, self.ledger = config.name, config, ledger
 
     def check(self, circuit: Circuit) -> None:
         """Refuse what can be refused without asking IBM. Which qubits work today, only IBM knows."""

@@ -20,6 +20,7 @@ class Job:
     """Written before it is submitted, so that no interruption can lose track of a paid job."""
 
     name: str  # <what is run>-<which draw of it>-<which part of the batch>
+    payer: str
     device: str
     executions: int
     shots: int
@@ -36,6 +37,7 @@ class Ledger:
     """A folder with one file per job, shared by all of a study's workers."""
 
     folder: Path
+    payer: str = ""  # marks new jobs, so that a resumed trial is not charged for them again
 
     def lock(self, name: str) -> FileLock:
         with writing(self.folder):

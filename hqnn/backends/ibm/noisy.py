@@ -19,7 +19,7 @@ from hqnn.backends.interface import Backend, Program, Run, Shots
 from hqnn.backends.native import Cost
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Angle, AngleMap, Circuit, Parameters, Terms
-from hqnn.engine.density import PASSES_PER_GRADIENT, SECONDS_PER_ENTRY, DensitySimulator
+from hqnn.engine.density import PASSES_PER_GRADIENT, SECONDS_PER_ENTRY, DensitySimulator, warm_up
 from hqnn.engine.density.plan import TAPE_ENTRIES, DensityPlan, plan_density
 from hqnn.engine.lanes import VECTOR_BYTES
 from hqnn.engine.sampling import Draws, draw
@@ -58,6 +58,7 @@ class NoisyBackend(Backend):
 
     def prepare(self, circuit: Circuit) -> NoisyProgram:
         self.check(circuit)
+        warm_up()
         return NoisyProgram(circuit, self.config)
 
     def identity(self) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class Device:
         return job.job_id()
 
     def recover(self, job_id: str | None, tag: str) -> str | None:
-        """The id of the job that an interrupted run submitted, if it did. Local jobs end with their process."""
+        """The id of the job, if an interrupted run submitted it. Local jobs end with their process."""
         if self._service is None:
             return job_id if job_id in self._submitted else None
         if job_id is not None:
@@ -63,7 +63,7 @@ class Device:
             return next((job.job_id() for job in self._service.jobs(job_tags=[tag], limit=1)), None)
 
     def collect(self, job_id: str) -> tuple[np.ndarray, float]:
-        """Wait for a job. Gives its outcomes, (executions, shots), and the seconds charged, 0 if not known."""
+        """Wait for a job's outcomes, (executions, shots), and the seconds charged, 0 if not known."""
         with self._reporting(f"Could not collect job {job_id}; run the same command again to retry"):
             job = self._submitted.get(job_id) or self._service.job(job_id)  # type: ignore[union-attr]
             job.wait_for_final_state()

@@ -1,11 +1,12 @@
 """Batched, differentiable simulation of noisy circuits."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from hqnn.engine.density import kernels
-from hqnn.engine.density.plan import DensityPlan
+from hqnn.engine.density.plan import DensityPlan, Turn, plan_density
 from hqnn.engine.lanes import VECTOR_BYTES
 from hqnn.engine.threads import share_out
 
@@ -67,6 +68,13 @@ class DensitySimulator:
         padded = np.zeros((blocks * self._lanes, rows.shape[1]), self.dtype)
         padded[: len(rows)] = rows
         return padded.reshape(blocks, self._lanes, rows.shape[1]).swapaxes(1, 2)
+
+
+@cache
+def warm_up() -> None:
+    """Load or compile the float32 kernels now, so that no timed step pays for it."""
+    simulator = DensitySimulator(plan_density([Turn(0, 0)], [0]), np.dtype(np.float32))
+    simulator.slopes(np.zeros((1, 1)), simulator.parities(np.zeros((1, 1))))
 
 
 def _as_rows(blocks: np.ndarray, count: int) -> np.ndarray:

@@ -5,7 +5,9 @@ from typing import Any
 
 # Loaded on first use, so that commands which need neither torch nor PennyLane start quickly.
 _EXPORTS = {
+    "HybridClassifier": "hqnn.estimator",
     "QuantumLayer": "hqnn.models.layer",
+    "predict": "hqnn.prediction",
     "load_study": "hqnn.results.table",
     "vote_study": "hqnn.voting",
 }

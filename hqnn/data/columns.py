@@ -29,11 +29,6 @@ class TableEncoder:
         return cls(columns, tuple(float(np.median(values)) for values in known), seen)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        if samples.shape[1:] != (len(self.medians),):
-            raise UserError(
-                f"The model was trained on rows of {len(self.medians)} columns, "
-                f"but these samples have shape {samples.shape}."
-            )
         filled = np.where(np.isnan(samples), self.medians, samples)
         # Each categorical column is replaced where it stands, so that features keep the table's order.
         pieces, start = [], 0

@@ -49,8 +49,6 @@ class ImageEncoder:
             return np.concatenate(
                 [self._conform(decode_image(path, side)[None]) for path in samples.tolist()]
             )
-        if samples.ndim != 4:
-            raise UserError(f"The model was trained on images, but these samples have shape {samples.shape}.")
         low, high = self.value_range
         pixels = samples.astype(np.float32)
         if low:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -76,6 +77,10 @@ class Preprocessor:
         scaled = values if self.scale is None else (values - self.offset) / self.scale
         return scaled.astype(np.float32, copy=False)
 
+    def equals(self, other: "Preprocessor") -> bool:
+        arrays = (np.array_equal(getattr(self, name), getattr(other, name)) for name in _ARRAYS)
+        return self.encoder == other.encoder and all(arrays)
+
     def describe(self) -> dict[str, Any]:
         """All but the fitted arrays, as JSON values."""
         return {
@@ -92,9 +97,12 @@ class Preprocessor:
 
     @classmethod
     def load(cls, path: Path) -> "Preprocessor":
-        with np.load(path) as stored:
-            arrays = dict(stored)
-        description = json.loads(str(arrays.pop("description")))
+        try:
+            with np.load(path) as stored:
+                arrays = dict(stored)
+            description = json.loads(str(arrays.pop("description")))
+        except (OSError, ValueError, EOFError, KeyError, BadZipFile) as error:
+            raise UserError(f"{path} is missing or damaged ({error}). Train the trial again.") from error
         if description["version"] != FORMAT_VERSION:
             raise UserError(f"{path} has format {description['version']}; this hqnn reads {FORMAT_VERSION}.")
         fields = description["encoder"]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hqnn.config.data import DataConfig
-from hqnn.data.dataset import Dataset
+from hqnn.data.dataset import Column, Dataset
 
 
 def load(config: DataConfig) -> Dataset:
@@ -11,7 +11,9 @@ def load(config: DataConfig) -> Dataset:
     labels = np.arange(config.samples) % (3 if config.name == "blobs" else 2)
     clean = _SHAPES[config.name](labels, rng)
     noisy = clean + rng.normal(0, config.noise, clean.shape)
-    return Dataset(noisy.clip(0, 1) if noisy.ndim == 4 else noisy, labels)
+    if noisy.ndim == 4:
+        return Dataset(noisy.clip(0, 1), labels)
+    return Dataset(noisy, labels, columns=tuple(Column(f"x{index + 1}") for index in range(noisy.shape[1])))
 
 
 def _moons(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,0 +1,130 @@
+"""Applies a trained trial, or a voted ensemble, to new samples with the preprocessing it was trained with."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hqnn.config import load_config
+from hqnn.data import Preprocessor, preprocessing
+from hqnn.data.arrays import as_samples
+from hqnn.data.new_samples import Encoder, check_array, read_new_samples
+from hqnn.errors import UserError
+from hqnn.results import read_trial
+from hqnn.results.folders import RECORD_FILE
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hqnn.voting.saved import SavedEnsemble
+
+Location = str | os.PathLike[str]
+
+
+def predict(
+    model: Location,
+    inputs: "Location | Sequence[Location] | np.ndarray | pd.DataFrame",
+    *,
+    backend: str | None = None,
+    decimal: str | None = None,
+) -> "pd.DataFrame":
+    """The label and the confidences of each sample in `inputs`: files, a folder, an array or a DataFrame.
+
+    `model` is a trial's folder, or the folder of a study on which `hqnn vote` has run. Inputs are raw, as the
+    training data was. `backend` replaces the backend of training; `decimal` is "point" or "comma".
+    """
+    import pandas as pd
+
+    if isinstance(inputs, pd.DataFrame):
+        # As text, so that a frame's columns are matched and checked exactly as a file's are.
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder) / "DataFrame.csv"
+            inputs.reset_index(drop=True).to_csv(file)  # numbered, or a row of NaN would count as empty
+            columns = prediction_columns(model, file, backend, "point")
+        return pd.DataFrame(columns, index=inputs.index).drop(columns=["file", "row"])
+    return pd.DataFrame(prediction_columns(model, inputs, backend, decimal))
+
+
+def prediction_columns(
+    model: Location, inputs: Any, backend: str | None = None, decimal: str | None = None
+) -> dict[str, np.ndarray]:
+    """`predict` without pandas: file, row (from 1), label, confidence, and confidence_CLASS for each."""
+    trials, ensemble = _members(Path(model))
+    # Everything that can be wrong with the inputs is found before torch is imported.
+    stored = [_stored_preprocessing(trial, backend) for trial in trials]
+    raw: dict[Any, tuple[list[np.ndarray], dict[str, np.ndarray]]] = {}
+    for preprocessor in stored:
+        if (key := _reading_key(preprocessor.encoder)) not in raw:
+            raw[key] = _read(inputs, preprocessor.encoder, decimal)
+
+    from hqnn.training import load_model, predict_scores
+
+    member_scores, features, last = [], np.empty(0), None
+    for trial, preprocessor in zip(trials, stored, strict=True):
+        batches, origin = raw[_reading_key(preprocessor.encoder)]
+        if last is None or not preprocessor.equals(last):
+            features, last = (
+                np.concatenate([preprocessor.transform(batch) for batch in batches]),
+                preprocessor,
+            )
+        network = load_model(trial, backend=backend)
+        member_scores.append(predict_scores(network, features))
+    scores = np.stack(member_scores)
+    confidences = ensemble.confidences(scores) if ensemble else scores[0]
+    chosen = ensemble.predict(scores) if ensemble else confidences.argmax(1)
+    return {
+        **origin,
+        "label": np.array(network.classes)[chosen],
+        "confidence": confidences[np.arange(len(chosen)), chosen],
+        **{f"confidence_{name}": column for name, column in zip(network.classes, confidences.T, strict=True)},
+    }
+
+
+def _members(model: Path) -> tuple[list[Path], "SavedEnsemble | None"]:
+    if (model / RECORD_FILE).exists():
+        return [model], None
+    if not (model / "trials").is_dir() and model.suffix != ".json":
+        raise UserError(f"{model} is neither a trial's folder (outputs/STUDY/trials/ID) nor a study's.")
+    from hqnn.voting.saved import load_ensemble
+
+    ensemble = load_ensemble(model)
+    return ensemble.trial_dirs, ensemble
+
+
+def _stored_preprocessing(trial: Path, backend: str | None) -> Preprocessor:
+    record = read_trial(trial)
+    if record.state != "complete":
+        raise UserError(f"{trial} holds no model: the trial is {record.state}.")
+    config = load_config(record.config)
+    if backend is None and config.has_circuit and config.backend.is_hardware:
+        raise UserError(
+            f"{trial} was trained on {config.backend.name}. Name the backend to predict on: "
+            f"native simulates, and {config.backend.name} spends device time."
+        )
+    return Preprocessor.load(trial / preprocessing.FILE_NAME)
+
+
+def _reading_key(encoder: Encoder) -> Any:
+    """What of an encoder decides how inputs are read, so that an ensemble reads them once."""
+    return getattr(encoder, "columns", None), getattr(encoder, "value_range", None)
+
+
+def _read(
+    inputs: Any, encoder: Encoder, decimal: str | None
+) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
+    """One batch of raw samples for each input, and the columns that say where each sample came from."""
+    if isinstance(inputs, np.ndarray):
+        return [check_array(as_samples(inputs, "The array"), encoder, "The array")], {}
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise UserError("The inputs should be a path, a list of paths, a NumPy array or a DataFrame.")
+    batches = [read_new_samples(Path(path), encoder, decimal) for path in paths]
+    files, rows = [], []
+    for path, batch in zip(paths, batches, strict=True):
+        is_files = batch.dtype.kind == "U"
+        files.append(batch if is_files else np.full(len(batch), str(path), dtype=object))
+        rows.append(np.ones(len(batch), int) if is_files else np.arange(1, len(batch) + 1))
+    return batches, {"file": np.concatenate(files), "row": np.concatenate(rows)}

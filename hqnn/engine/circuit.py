@@ -52,8 +52,11 @@ class Parameters(NamedTuple):
     amplitudes: Tensor | None = None  # (batch, 2**len(prepared)), complex, first wire most significant
 
     def rows(self, index: slice | Tensor) -> Parameters:
-        amplitudes = None if self.amplitudes is None else self.amplitudes[index]
-        return Parameters(self.shared, self.batched[index], amplitudes)
+        """Some of the inputs. Which parts want a gradient is kept even while autograd is off."""
+        shared, *per_input = (part for part in self if part is not None)
+        return Parameters(
+            shared, *(part.detach()[index].requires_grad_(part.requires_grad) for part in per_input)
+        )
 
 
 @dataclass(frozen=True)
@@ -135,3 +138,14 @@ class AngleMap(NamedTuple):
             index = values.new_tensor(self.angle[terms], dtype=torch.int64)
             angles = angles.expand(*values.shape[:-1], -1).index_add(-1, index, added)
         return angles
+
+    def pull_back(self, slopes: Tensor) -> Parameters:
+        """The parameters' gradients, from each input's gradient for every angle, (batch, angles)."""
+        terms = slopes[:, self.angle] * slopes.new_tensor(self.coefficient)
+        columns = slopes.new_zeros(len(slopes), self.n_shared + self.n_batched)
+        columns.index_add_(1, slopes.new_tensor(self.column, dtype=torch.int64), terms)
+        return Parameters(columns[:, : self.n_shared].sum(0), columns[:, self.n_shared :])
+
+    def depending_on(self, columns: np.ndarray) -> np.ndarray:
+        """The indexes of the angles that depend on any column marked in `columns`."""
+        return np.bincount(self.angle[columns[self.column]]).nonzero()[0]

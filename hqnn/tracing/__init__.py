@@ -1,0 +1,1 @@
+"""From a QNode to circuits that backends run, without calling PennyLane again for each batch."""

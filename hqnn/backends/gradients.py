@@ -1,0 +1,175 @@
+"""Runs a circuit on a backend as one differentiable torch operation, by the chosen gradient method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hqnn.backends.interface import Backend, Program, Run, Shots
+from hqnn.engine.circuit import AngleMap, Circuit, Parameters
+from hqnn.errors import UnsupportedCircuitError, UserError
+
+GRADIENT_METHODS = ("auto", "adjoint", "matched", "parameter_shift", "spsa")
+SPSA_STEP = 0.1  # radians; a smaller step has less bias and more shot noise
+_SHIFTED_ANGLES_AT_ONCE = 2**24
+
+
+def resolve_gradient(method: str, backend: Backend, has_shots: bool) -> str:
+    """The method that `auto` stands for; a method that cannot work here is refused, never swapped."""
+    if method not in GRADIENT_METHODS:
+        raise UserError(f"gradient={method!r} is not known; use one of {', '.join(GRADIENT_METHODS)}.")
+    if not backend.is_simulator:
+        if not has_shots:
+            raise UserError(f"backend={backend.name} cannot run shots=exact; give a number of shots.")
+        if method in ("adjoint", "matched"):
+            raise UserError(f"gradient={method} needs a simulator; on hardware use parameter_shift or spsa.")
+    if method == "auto":
+        return "parameter_shift" if not backend.is_simulator else "matched" if has_shots else "adjoint"
+    return method
+
+
+class Request(NamedTuple):
+    method: str
+    shots: int | None
+    trainable: Callable[[], np.ndarray]  # which columns want a gradient, the shared ones first
+    count_executions: Callable[[int], None]
+
+
+class DifferentiableCircuit:
+    def __init__(self, circuit: Circuit, backend: Backend) -> None:
+        self.circuit = circuit
+        self.backend = backend
+        self.program = backend.prepare(circuit)
+
+    @cached_property
+    def shiftable(self) -> Program:
+        return self.backend.prepare(self.circuit.with_free_angles())
+
+    def __call__(self, parameters: Parameters, request: Request) -> Tensor:
+        request.count_executions(len(parameters.batched))
+        if torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in parameters):
+            return _Differentiate.apply(self, request, *parameters)
+        with torch.no_grad():
+            return self.program.run(parameters, _seeded(request.shots), False).values
+
+
+class _Differentiate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, owner: DifferentiableCircuit, request: Request, *parts: Any) -> Tensor:
+        parameters, shots = Parameters(*parts), _seeded(request.shots)
+        by_pullback = request.method in ("adjoint", "matched")
+        if not by_pullback and parameters.amplitudes is not None and parameters.amplitudes.requires_grad:
+            raise UnsupportedCircuitError(
+                f"gradient={request.method} shifts gate angles, so it cannot differentiate the amplitudes of "
+                "AmplitudeEmbedding or StatePrep; use gradient=adjoint or gradient=matched."
+            )
+        run = owner.program.run(parameters, shots, by_pullback)
+        ctx.save_for_backward(*parts)
+        ctx.state = owner, request, shots, run._replace(values=run.values.detach())
+        return run.values
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise UnsupportedCircuitError(
+                "QuantumLayer gives first derivatives only: create_graph=True is refused."
+            )
+        owner, request, shots, run = ctx.state
+        parameters, angles = Parameters(*ctx.saved_tensors), owner.circuit.angles
+        trainable = angles.depending_on(request.trainable())
+        shifts = min(len(trainable), 1) if request.method == "spsa" else len(trainable)
+        request.count_executions(2 * shifts * len(upstream))
+        if request.method in ("adjoint", "matched"):
+            gradients = run.pullback(upstream)
+            if request.method == "matched" and shots is not None:
+                gradients = _with_shot_noise(gradients, parameters, angles, trainable, run, upstream, shots)
+        else:
+            estimate = _parameter_shift if request.method == "parameter_shift" else _spsa
+            slopes = upstream.new_zeros(len(upstream), len(angles.constant))
+            if len(trainable):
+                slopes[:, trainable] = estimate(_Shifter(owner, parameters, trainable, upstream, shots))
+            gradients = angles.pull_back(slopes)
+        wanted = ctx.needs_input_grad[2:]
+        return (
+            None,
+            None,
+            *(gradient if needed else None for gradient, needed in zip(gradients, wanted, strict=True)),
+        )
+
+
+def _seeded(shots: int | None) -> Shots | None:
+    """Shots whose randomness follows `torch.manual_seed`."""
+    if shots is None:
+        return None
+    return Shots(shots, np.random.Generator(np.random.SFC64(int(torch.randint(2**63 - 1, (), device="cpu")))))
+
+
+def _with_shot_noise(
+    gradients: Parameters,
+    parameters: Parameters,
+    angles: AngleMap,
+    trainable: np.ndarray,
+    run: Run,
+    upstream: Tensor,
+    shots: Shots,
+) -> Parameters:
+    """Add to each gate's gradient the noise of parameter-shift, (Var₊ + Var₋) / (4·shots) per input."""
+    assert run.variance is not None
+    variance = run.variance(upstream)[:, None] / (2 * shots.count)
+    if not parameters.batched.requires_grad:
+        variance = variance.sum(0, keepdim=True)  # only the sum over inputs is seen, so one draw serves
+    noise = np.zeros((len(variance), len(angles.constant)))
+    noise[:, trainable] = shots.rng.standard_normal((len(variance), len(trainable)))
+    shared, batched, _ = angles.pull_back(variance.sqrt() * variance.new_tensor(noise))
+    return Parameters(
+        gradients.shared + shared if parameters.shared.requires_grad else shared,
+        gradients.batched + batched if parameters.batched.requires_grad else batched,
+        gradients.amplitudes,
+    )
+
+
+class _Shifter(NamedTuple):
+    owner: DifferentiableCircuit
+    parameters: Parameters
+    trainable: np.ndarray
+    upstream: Tensor
+    shots: Shots | None
+
+    def differences(self, steps: Tensor) -> Tensor:
+        """Upstream-weighted f(angles + step) − f(angles − step) for `steps` of (batch, steps, trainable)."""
+        angles = self.owner.circuit.angles.evaluate(self.parameters)
+        batch, count, _ = steps.shape
+        amplitudes = self.parameters.amplitudes
+        row_size = max(
+            angles.shape[1], self.upstream.shape[1], 0 if amplitudes is None else amplitudes.shape[1]
+        )
+        at_once = max(_SHIFTED_ANGLES_AT_ONCE // (2 * row_size), 1)
+        parts = []
+        for pairs in torch.arange(batch * count, device=angles.device).split(at_once):
+            rows, step = pairs // count, steps[pairs // count, pairs % count]
+            shifted = angles[rows].repeat(2, 1)
+            shifted[:, self.trainable] += torch.cat([step, -step])
+            states = None if amplitudes is None else amplitudes[rows].repeat(2, 1)
+            run = self.owner.shiftable.run(
+                Parameters(angles.new_zeros(0), shifted, states), self.shots, False
+            )
+            plus, minus = run.values.chunk(2)
+            parts.append(((plus - minus) * self.upstream[rows]).sum(1))
+        return torch.cat(parts).view(batch, count)
+
+
+def _parameter_shift(shifter: _Shifter) -> Tensor:
+    steps = torch.diag(shifter.upstream.new_full((len(shifter.trainable),), torch.pi / 2))
+    return shifter.differences(steps.expand(len(shifter.upstream), -1, -1)) / 2
+
+
+def _spsa(shifter: _Shifter) -> Tensor:
+    """Each input moves all trainable angles at once, in a random direction of its own."""
+    shape = (len(shifter.upstream), len(shifter.trainable))
+    signs = (2 * torch.randint(2, shape, device="cpu") - 1).to(shifter.upstream)
+    return shifter.differences(SPSA_STEP * signs[:, None]) * signs / (2 * SPSA_STEP)

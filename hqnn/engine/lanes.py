@@ -1,0 +1,147 @@
+"""A 32-byte vector of floats as a Numba type: 8 lanes of float32 or 4 of float64.
+
+Only portable LLVM operations are used, so a processor with narrower vectors splits them and gets the
+same numbers. Memory is addressed through raw pointers, counted in vectors, without bounds checks.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+VECTOR_BYTES = 32
+CACHE_LINE = 64
+
+Pointer = Any
+Vector = Any
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        self.count = VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager[lanes.dtype].get_value_type(), lanes.count))
+
+
+def _instruction(typer: Callable[..., Any], emit: Callable[..., Any]) -> Any:
+    """An intrinsic from `typer(*types) -> result type` and `emit(context, builder, signature, *values)`."""
+
+    def define(typing_context: Any, *arguments: Any) -> Any:
+        packed = types.StarArgTuple.from_types([types.unliteral(argument) for argument in arguments])
+        result = typer(*packed)
+
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            return emit(context, builder, result(*packed), *cgutils.unpack_tuple(builder, values[0]))
+
+        return result(packed), generate
+
+    return intrinsic(define)
+
+
+def _llvm(builder: Any, name: str, *values: Any) -> Any:
+    vector = values[-1].type
+    suffix = f"v{vector.count}{vector.element.intrinsic_name}"
+    function_type = ir.FunctionType(values[0].type, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, function_type, f"llvm.{name}.{suffix}")
+    return builder.call(function, values, fastmath=("reassoc",) if "reduce" in name else ())
+
+
+def _address(context: Any, builder: Any, signature: Any, pointer: Any, index: Any) -> Any:
+    vector = context.get_value_type(Lanes(signature.args[0].dtype))
+    index = context.cast(builder, index, signature.args[1], types.intp)
+    return builder.gep(builder.bitcast(pointer, vector.as_pointer()), [index], inbounds=True)
+
+
+def _data(context: Any, builder: Any, signature: Any, array: Any) -> Any:
+    return context.make_array(signature.args[0])(context, builder, array).data
+
+
+def _aligned(context: Any, builder: Any, signature: Any, array: Any) -> Any:
+    data = _data(context, builder, signature, array)
+    address = builder.ptrtoint(data, cgutils.intp_t)
+    return cgutils.pointer_add(
+        builder, data, builder.and_(builder.neg(address), address.type(CACHE_LINE - 1))
+    )
+
+
+def _store(context: Any, builder: Any, signature: Any, pointer: Any, index: Any, value: Any) -> Any:
+    builder.store(value, _address(context, builder, signature, pointer, index), align=4)
+    return context.get_dummy_value()
+
+
+def _splat(context: Any, builder: Any, signature: Any, _: Any, value: Any) -> Any:
+    lanes = signature.return_type
+    empty = context.get_value_type(lanes)(None)
+    value = context.cast(builder, value, signature.args[1], lanes.dtype)
+    first = builder.insert_element(empty, value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, lanes.count)(None))
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, pointer: Any, index: Any) -> Any:
+    address = builder.bitcast(_address(context, builder, signature, pointer, index), cgutils.voidptr_t)
+    function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+    builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])  # read, into L2, data
+    return context.get_dummy_value()
+
+
+def _first(kind: Any, *_: Any) -> Any:
+    return kind
+
+
+def _lanes_of(kind: Any, *_: Any) -> Lanes:
+    return Lanes(kind.dtype)
+
+
+def _pointer_to(array: Any) -> Any:
+    return types.CPointer(array.dtype)
+
+
+# data(array), aligned(array): a pointer to the first element, or to the first one that starts a cache line.
+data = _instruction(_pointer_to, _data)
+aligned = _instruction(_pointer_to, _aligned)
+# load(pointer, i), store(pointer, i, vector), advance(pointer, i), prefetch(pointer, i): the i-th vector.
+load = _instruction(_lanes_of, lambda c, b, s, *at: b.load(_address(c, b, s, *at), align=4))
+store = _instruction(lambda *_: types.none, _store)
+advance = _instruction(_first, lambda c, b, s, p, i: b.bitcast(_address(c, b, s, p, i), p.type))
+prefetch = _instruction(lambda *_: types.none, _prefetch)
+# skip(pointer, i): a pointer to the i-th element.
+skip = _instruction(_first, lambda c, b, s, p, i: b.gep(p, [c.cast(b, i, s.args[1], types.intp)]))
+# splat(like, number), width(like): `like` is a pointer, array or vector of the wanted precision.
+splat = _instruction(_lanes_of, _splat)
+width = _instruction(lambda _: types.intp, lambda c, b, s, _: cgutils.intp_t(Lanes(s.args[0].dtype).count))
+# fma(a, b, c) is a·b + c; nearest(v) rounds to whole numbers; total(v) adds the lanes.
+fma = _instruction(_first, lambda c, b, s, *values: _llvm(b, "fmuladd", *values))
+nearest = _instruction(_first, lambda c, b, s, value: _llvm(b, "rint", value))
+total = _instruction(
+    lambda lanes: lanes.dtype, lambda c, b, s, v: _llvm(b, "vector.reduce.fadd", v.type.element(-0.0), v)
+)
+# parity(integer): 1 if it has an odd number of set bits, else 0.
+parity = _instruction(_first, lambda c, b, s, value: b.and_(b.ctpop(value), value.type(1)))
+
+
+def _define_operator(function: Callable[..., Any], opcode: str, operands: int) -> None:
+    def typer(*kinds: Any) -> Any:
+        return kinds[0] if isinstance(kinds[0], Lanes) and len(set(kinds)) == 1 else None
+
+    type_callable(function)(lambda _: (lambda a: typer(a)) if operands == 1 else (lambda a, b: typer(a, b)))
+    lower_builtin(function, *[Lanes] * operands)(
+        lambda c, builder, s, values: getattr(builder, opcode)(*values)
+    )
+
+
+_define_operator(operator.add, "fadd", 2)
+_define_operator(operator.sub, "fsub", 2)
+_define_operator(operator.mul, "fmul", 2)
+_define_operator(operator.truediv, "fdiv", 2)
+_define_operator(operator.neg, "fneg", 1)

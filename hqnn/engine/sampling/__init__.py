@@ -1,0 +1,110 @@
+"""Shots: bitstrings drawn from the joint distribution of the measured wires, and their statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from hqnn.engine.circuit import Circuit, Wires
+from hqnn.engine.sampling import kernels
+
+MOST_MEASURED_WIRES = 30  # outcomes are int32
+_FEWEST_DRAWS = 16  # a variance cannot be estimated from one shot, so spare ones are drawn for it
+_SHOTS_PER_BINOMIAL = 6  # a binomial draw costs about as much as this many single shots
+_DRAWS_AT_ONCE = 2**17
+
+
+class Draws(NamedTuple):
+    """Input i saw `outcomes[i, j]` (int32) `counts[i, j]` (float64) times.
+
+    Either array may have a single row that stands for all inputs. Outcomes number the states of
+    `circuit.measured`. The last `spare` columns serve only the variance.
+    """
+
+    outcomes: np.ndarray
+    counts: np.ndarray
+    spare: int = 0
+
+    def means(self, circuit: Circuit) -> np.ndarray:
+        """The circuit's outputs as estimated from these shots, (batch, outputs)."""
+        used = self.outcomes.shape[1] - self.spare
+        outcomes, counts = (np.ascontiguousarray(part[:, :used]) for part in (self.outcomes, self.counts))
+        batch, shots = max(len(outcomes), len(counts)), counts.sum(axis=1, keepdims=True)
+        odd = np.empty((batch, len(circuit.parities)))
+        kernels.count_odd(counts, outcomes, parity_masks(circuit), odd)
+        parts = [1 - 2 * odd / shots]
+        for wires in circuit.marginals:
+            size = 2 ** len(wires)
+            bins = marginal_index(circuit, wires, outcomes) + size * np.arange(batch)[:, None]
+            tally = np.bincount(bins.ravel(), np.broadcast_to(counts, bins.shape).ravel(), batch * size)
+            parts.append(tally.reshape(batch, size) / shots)
+        return np.concatenate(parts, axis=1)
+
+    def variance(self, circuit: Circuit, weights: np.ndarray) -> np.ndarray:
+        """Per input, the single-shot variance of the outputs weighted by `weights`, (batch, outputs)."""
+        weights = np.ascontiguousarray(weights, dtype=np.float64)
+        offsets, first = np.zeros((1, self.outcomes.shape[1])), len(circuit.parities)
+        for wires in circuit.marginals:
+            columns = first + marginal_index(circuit, wires, self.outcomes)
+            offsets = offsets + np.take_along_axis(weights, columns, axis=1)
+            first += 2 ** len(wires)
+        variance = np.empty(len(weights))
+        masks, offsets = parity_masks(circuit), np.ascontiguousarray(offsets)
+        kernels.weighted_variance(self.counts, self.outcomes, masks, weights, offsets, variance)
+        return variance
+
+
+def draw(
+    chunks: Iterable[np.ndarray], which: np.ndarray, size: int, shots: int, rng: np.random.Generator
+) -> Draws:
+    """Draw `shots` for each input i from distribution `which[i]`.
+
+    `chunks` yields the distributions in order, some rows of `size` outcomes at a time. The result does not
+    depend on how they are chunked. A distribution that is not finite gives NaN counts.
+    """
+    as_counts = shots > max(_SHOTS_PER_BINOMIAL * size, _FEWEST_DRAWS)
+    columns = size if as_counts else max(shots, _FEWEST_DRAWS)
+    outcomes = (
+        np.arange(size, dtype=np.int32)[None] if as_counts else np.empty((len(which), columns), np.int32)
+    )
+    counts = np.empty((len(which), size)) if as_counts else np.ones((1, columns))
+    order = np.argsort(which, kind="stable")
+    ordered, broken, first = which[order], np.zeros(len(which), bool), 0
+    for distributions in chunks:
+        start, stop = np.searchsorted(ordered, (first, first + len(distributions)))
+        finite = np.isfinite(distributions.sum(axis=1))
+        step = max(_DRAWS_AT_ONCE // columns, 1)
+        for at in range(start, stop, step):
+            rows, local = order[at : min(at + step, stop)], ordered[at : min(at + step, stop)] - first
+            broken[rows] = ~finite[local]
+            if as_counts:
+                weights = np.where(finite[local, None], distributions[local], 1).clip(0).astype(np.float64)
+                counts[rows] = rng.multinomial(shots, weights / weights.sum(axis=1, keepdims=True))
+            else:
+                found = np.empty((len(rows), columns), np.int32)
+                kernels.invert_distributions(distributions, local, rng.random(found.shape), found)
+                outcomes[rows] = found
+        first += len(distributions)
+    if broken.any():
+        counts = np.where(broken[:, None], np.nan, counts)
+    return Draws(outcomes, counts, 0 if as_counts else columns - shots)
+
+
+def parity_masks(circuit: Circuit) -> np.ndarray:
+    """For each of the circuit's parities, the bits of an outcome that it adds up."""
+    masks = [sum(1 << _bit(circuit, wire) for wire in wires) for wires in circuit.parities]
+    return np.array(masks, dtype=np.int32)
+
+
+def marginal_index(circuit: Circuit, wires: Wires, outcomes: np.ndarray) -> np.ndarray:
+    """The state of `wires` in each of `outcomes`."""
+    index = np.zeros(outcomes.shape, np.int64)
+    for wire in wires:
+        index = 2 * index + (outcomes >> _bit(circuit, wire) & 1)
+    return index
+
+
+def _bit(circuit: Circuit, wire: int) -> int:
+    return len(circuit.measured) - 1 - circuit.measured.index(wire)

@@ -1,0 +1,80 @@
+"""The loops over shots. An array of one row stands for all inputs."""
+
+import numpy as np
+
+from hqnn.engine.jit import kernel
+from hqnn.engine.lanes import data, parity, skip
+
+
+@kernel
+def invert_distributions(
+    distributions: np.ndarray, which: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray
+) -> None:
+    """Turn row i of `uniforms` into outcomes of `distributions[which[i]]`; equal `which` are adjacent."""
+    size, shots = distributions.shape[1], uniforms.shape[1]
+    cumulative = np.empty(size + 1)
+    below = data(cumulative)
+    for row in range(len(which)):
+        if row == 0 or which[row] != which[row - 1]:
+            probabilities = skip(data(distributions), which[row] * size)
+            below[0] = running = 0.0
+            for outcome in range(size):
+                running += max(probabilities[outcome], 0.0)
+                below[outcome + 1] = running
+        drawn, found = skip(data(uniforms), row * shots), skip(data(outcomes), row * shots)
+        for shot in range(shots):
+            drawn[shot] *= below[size]
+            found[shot] = 0
+        # Bisecting all shots a level at a time has no branch to mispredict and no load to wait for.
+        half = size >> 1
+        while half:
+            for shot in range(shots):
+                found[shot] += half * (below[found[shot] + half] <= drawn[shot])
+            half >>= 1
+
+
+@kernel
+def count_odd(counts: np.ndarray, outcomes: np.ndarray, masks: np.ndarray, odd: np.ndarray) -> None:
+    """How many of each input's shots have odd parity under each mask."""
+    size = outcomes.shape[1]
+    for row in range(len(odd)):
+        drawn = skip(data(outcomes), row % len(outcomes) * size)
+        times = skip(data(counts), row % len(counts) * size)
+        for column in range(len(masks)):
+            mask, count = masks[column], 0.0
+            for shot in range(size):
+                count += times[shot] * parity(np.int32(drawn[shot] & mask))
+            odd[row, column] = count
+
+
+@kernel
+def weighted_variance(
+    counts: np.ndarray,
+    outcomes: np.ndarray,
+    masks: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    variance: np.ndarray,
+) -> None:
+    """The unbiased variance over shots of `offsets` + Σ weight·(±1 by parity), for each input."""
+    size = outcomes.shape[1]
+    storage = np.empty(size)
+    values = data(storage)
+    for row in range(len(variance)):
+        drawn = skip(data(outcomes), row % len(outcomes) * size)
+        times = skip(data(counts), row % len(counts) * size)
+        offset = skip(data(offsets), row % len(offsets) * size)
+        for shot in range(size):
+            values[shot] = offset[shot]
+        for column in range(len(masks)):
+            mask, step = masks[column], -2.0 * weights[row, column]
+            for shot in range(size):
+                values[shot] += step * parity(np.int32(drawn[shot] & mask))
+        shots = mean = spread = 0.0
+        for shot in range(size):
+            shots += times[shot]
+            mean += times[shot] * values[shot]
+        mean /= shots
+        for shot in range(size):
+            spread += times[shot] * (values[shot] - mean) * (values[shot] - mean)
+        variance[row] = spread / (shots - 1.0)

@@ -1,0 +1,113 @@
+"""PennyLane operations as the engine's five gates. Global phases are dropped."""
+
+from collections.abc import Hashable, Iterable
+from math import pi
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+import torch
+from pennylane.operation import Operator
+from torch import Tensor
+
+from hqnn.engine.circuit import Angle, Gate
+from hqnn.errors import UnsupportedCircuitError
+
+_ROTATIONS: dict[str, tuple[Any, ...]] = {
+    "RX": ("RX",),
+    "RY": ("RY",),
+    "RZ": ("RZ",),
+    "PhaseShift": ("RZ",),
+    "Rot": ("RZ", "RY", "RZ"),
+}
+_FIXED: dict[str, tuple[tuple[Any, float], ...]] = {
+    "PauliX": (("RX", pi),),
+    "PauliY": (("RY", pi),),
+    "PauliZ": (("RZ", pi),),
+    "Hadamard": (("RZ", pi), ("RY", pi / 2)),
+    "S": (("RZ", pi / 2),),
+    "T": (("RZ", pi / 4),),
+    "SX": (("RX", pi / 2),),
+    **dict.fromkeys(("Identity", "GlobalPhase", "Barrier", "WireCut", "Snapshot"), ()),
+}
+# PennyLane decomposes these numerically, with branches and singular points that spoil gradients.
+_BY_MATRIX = (qml.QubitUnitary, qml.ControlledQubitUnitary, qml.BlockEncode)
+
+
+class GateList:
+    """Collects gates on wire labels. The angle `shared=((i, 1.0),)` stands for `tensors[i]`."""
+
+    def __init__(self, operations: Iterable[Operator]) -> None:
+        self.gates: list[Gate] = []
+        self.tensors: list[Tensor] = []
+        self.wires: dict[Hashable, None] = {}
+        self.prepared: tuple[Hashable, ...] = ()
+        self.amplitudes: Tensor | None = None
+        self.is_random = False
+        with qml.QueuingManager.stop_recording():
+            for operation in operations:
+                self._add(operation, operation.name)
+
+    def _add(self, operation: Operator, written_as: str) -> None:
+        name, wires = operation.name, tuple(operation.wires)
+        if name in _ROTATIONS:
+            gates = [
+                Gate(a, wires, self._angle(v)) for a, v in zip(_ROTATIONS[name], operation.data, strict=True)
+            ]
+        elif name in _FIXED:
+            gates = [Gate(axis, wires, Angle(value)) for axis, value in _FIXED[name]]
+        elif name in ("CNOT", "CZ"):
+            gates = [Gate(name, wires)]
+        elif isinstance(operation, qml.StatePrep) and not self.prepared:
+            self._prepare(operation)
+            return
+        else:
+            for part in self._decompose(operation, written_as):
+                self._add(part, written_as)
+            return
+        if gates:
+            self.gates += gates
+            self.wires.update(dict.fromkeys(wires))
+
+    def _angle(self, value: Any) -> Angle:
+        if not isinstance(value, Tensor):
+            if np.ndim(value) == 0:
+                return Angle(float(np.real_if_close(value)))
+            value = torch.tensor(np.asarray(value))
+        self.tensors.append(value.real if value.is_complex() else value)
+        return Angle(shared=((len(self.tensors) - 1, 1.0),))
+
+    def _prepare(self, operation: qml.StatePrep) -> None:
+        if any(wire in self.wires for wire in operation.wires):
+            raise UnsupportedCircuitError(f"{operation.name} must come before every other gate on its wires.")
+        state = operation.data[0]
+        self.amplitudes = (
+            state
+            if isinstance(state, Tensor)
+            else torch.tensor(operation.state_vector().reshape(state.shape))
+        )
+        self.prepared = tuple(operation.wires)
+        self.wires.update(dict.fromkeys(self.prepared))
+
+    def _decompose(self, operation: Operator, written_as: str) -> list[Operator]:
+        name = written_as if operation.name == written_as else f"{operation.name} (in {written_as})"
+        trainable = _is_trainable(operation)
+        if isinstance(operation, qml.RandomLayers) and not isinstance(operation.hyperparameters["seed"], int):
+            self.is_random = True
+        if trainable and isinstance(operation, (*_BY_MATRIX, qml.StatePrep)):
+            raise UnsupportedCircuitError(
+                f"{name} has a matrix or state that needs a gradient; write it with rotation gates."
+            )
+        if operation.has_decomposition:
+            return operation.decomposition()
+        if operation.has_matrix and not trainable and not isinstance(operation, qml.QubitUnitary):
+            matrix = qml.math.toarray(operation.matrix())
+            if matrix.ndim == 2 and np.allclose(matrix @ matrix.conj().T, np.eye(len(matrix))):
+                return [qml.QubitUnitary(matrix, operation.wires)]
+        raise UnsupportedCircuitError(
+            f"{name} cannot be run: only unitary gates that PennyLane can decompose are supported."
+        )
+
+
+def _is_trainable(operation: Operator) -> bool:
+    return any(isinstance(value, Tensor) and value.requires_grad for value in operation.data)

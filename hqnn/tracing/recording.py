@@ -1,0 +1,155 @@
+"""Records the torch calls through which a QNode's function turns its arguments into angles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+# What these give is the same for every batch of one shape.
+_METADATA = frozenset(
+    {"shape", "size", "ndim", "dim", "numel", "__len__", "dtype", "device", "layout", "requires_grad"}
+    | {"is_cuda", "is_complex", "is_floating_point", "is_sparse", "__hash__", "result_type"}
+)
+# Any other use of a mask or an index that comes from data could make a shape depend on that data.
+_MASK_SAFE = frozenset(
+    {"__bool__", "all", "any", "to", "float", "double", "mul", "__and__", "__or__", "__invert__"}
+)
+
+
+class Value(NamedTuple):
+    """Output `index` of `call`, or argument number `index` where `call` is None."""
+
+    call: int | None
+    index: int
+
+
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    reads: list[Value]
+
+
+class Recording(TorchFunctionMode):
+    """While active, notes every call that depends on `arguments`.
+
+    `is_replayable` turns false once Python has seen more of the data than a truth value, or anything else
+    has happened that running the calls again would not repeat. Truth values become `guards`.
+    """
+
+    def __init__(self, arguments: Iterable[Tensor]) -> None:
+        super().__init__()
+        self.calls: list[Call] = []
+        self.guards: dict[Value, bool] = {}
+        self.examples = {Value(None, index): tensor for index, tensor in enumerate(arguments)}
+        self.constants: list[tuple[Tensor, int]] = []
+        self._values = {id(tensor): value for value, tensor in self.examples.items()}
+        self.is_replayable = len(self._values) == len(self.examples)
+
+    def value_of(self, tensor: Tensor) -> Value | None:
+        """Where `tensor` came from; None for a constant, which is watched for changes from then on."""
+        value = self._values.get(id(tensor))
+        if value is None:
+            if tensor.requires_grad or tensor.is_inference():
+                self.is_replayable = False
+            else:
+                self.constants.append((tensor, tensor._version))
+        return value
+
+    def add_constant(self, tensor: Tensor) -> Value:
+        """Make a constant one of the values that a replay gives."""
+        self.calls.append(Call(torch.as_tensor, "constant", (tensor,), {}, []))
+        self.examples[value := Value(len(self.calls) - 1, 0)] = tensor
+        return value
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        name = func.__self__.__name__ if name == "__get__" else name
+        if name in _METADATA or not self.is_replayable:
+            return func(*args, **kwargs)
+        tensors: list[Tensor] = []
+        reads: list[Value] = []
+
+        def noted(tensor: Tensor) -> Any:
+            tensors.append(tensor)
+            value = self.value_of(tensor)
+            if value is None:
+                return tensor
+            reads.append(value)
+            return value
+
+        call = Call(func, name, _substitute(args, Tensor, noted), _substitute(kwargs, Tensor, noted), reads)
+        if not (reads and self.is_replayable):
+            return func(*args, **kwargs)
+        versions = [tensor._version for tensor in tensors]
+        result = func(*args, **kwargs)
+        self.is_replayable = versions == [tensor._version for tensor in tensors] and self._record(
+            call, result
+        )
+        return result
+
+    def _record(self, call: Call, result: Any) -> bool:
+        if not torch.is_grad_enabled() or "unique" in call.name or call.name == "register_hook":
+            return False
+        uses_mask = any(self.examples[value].dtype == torch.bool for value in call.reads)
+        if uses_mask and not (call.name in _MASK_SAFE or (call.name == "where" and len(call.args) == 3)):
+            return False
+        self.calls.append(call)
+        if isinstance(result, bool):
+            self.guards[Value(len(self.calls) - 1, 0)] = result
+            return True
+        for index, tensor in enumerate(_outputs(result)):
+            if not isinstance(tensor, Tensor):
+                return False
+            if not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool):
+                return False
+            if id(tensor) not in self._values:
+                self._values[id(tensor)] = value = Value(len(self.calls) - 1, index)
+                self.examples[value] = tensor
+        return True
+
+    def replay_for(self, wanted: Iterable[Value]) -> Replay:
+        needed: set[int] = set()
+        pending = [*wanted, *self.guards]
+        while pending:
+            call = pending.pop().call
+            if call is not None and call not in needed:
+                needed.add(call)
+                pending += self.calls[call].reads
+        return Replay([(index, self.calls[index]) for index in sorted(needed)], self.guards)
+
+
+class Replay(NamedTuple):
+    calls: list[tuple[int, Call]]
+    guards: dict[Value, bool]
+
+    def __call__(self, arguments: Iterable[Tensor]) -> dict[Any, Tensor] | None:
+        """The recorded values for new arguments; None if the function would now take another branch."""
+        values: dict[Any, Any] = {(None, index): tensor for index, tensor in enumerate(arguments)}
+        for number, call in self.calls:
+            args, kwargs = _substitute((call.args, call.kwargs), Value, values.__getitem__)
+            for index, output in enumerate(_outputs(call.function(*args, **kwargs))):
+                values[number, index] = output
+            if (number, 0) in self.guards and values[number, 0] != self.guards[Value(number, 0)]:
+                return None
+        return values
+
+
+def _outputs(result: Any) -> Any:
+    return result if isinstance(result, (tuple, list)) and result else (result,)
+
+
+def _substitute(tree: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+    if isinstance(tree, kind):
+        return replace(tree)
+    if type(tree) in (tuple, list):
+        return type(tree)([_substitute(item, kind, replace) for item in tree])
+    if type(tree) is dict:
+        return {key: _substitute(item, kind, replace) for key, item in tree.items()}
+    return tree

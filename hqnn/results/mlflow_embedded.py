@@ -31,7 +31,7 @@ _PUT_RUN = """
     ) VALUES (?, ?, ?, ?, ?, ?, ?, 'active', 'UNKNOWN', '', '', 'hqnn', '')
 """
 _PUT_POINT = """
-    INSERT OR REPLACE INTO {} (key, value, step, timestamp, run_uuid, is_nan) VALUES (?, ?, ?, ?, ?, 0)
+    INSERT OR REPLACE INTO {} (key, value, timestamp, step, run_uuid, is_nan) VALUES (?, ?, ?, ?, ?, 0)
 """
 _PUT_PAIR = "INSERT OR REPLACE INTO {} (key, value, run_uuid) VALUES (?, ?, ?)"
 
@@ -61,7 +61,7 @@ class EmbeddedStore:
                 db.execute("DELETE FROM tags WHERE run_uuid = ? AND key = 'error'", (run_id,))
                 for table, pairs in (("params", run.logged_params()), ("tags", run.logged_tags())):
                     db.executemany(_PUT_PAIR.format(table), [(*pair, run_id) for pair in pairs.items()])
-                points = [(*point, finished, run_id) for point in run.logged_points()]
+                points = [(*point, run_id) for point in run.logged_points()]
                 db.executemany(_PUT_POINT.format("metrics"), points)
                 db.executemany(_PUT_POINT.format("latest_metrics"), {p[0]: p for p in points}.values())
 

@@ -63,7 +63,7 @@ class RemoteStore:
         client.log_artifacts(info.run_id, str(run.artifacts))
         client.log_batch(
             info.run_id,
-            metrics=[Metric(name, value, finished, step) for name, value, step in run.logged_points()],
+            metrics=[Metric(*point) for point in run.logged_points()],
             params=[Param(*pair) for pair in run.logged_params().items()],
             tags=[RunTag(*pair) for pair in run.logged_tags().items()],
             synchronous=True,

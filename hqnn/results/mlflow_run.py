@@ -49,10 +49,12 @@ class Run:
         own = {KEY_TAG: self.key, REVISION_TAG: self.revision, "mlflow.runName": self.name}
         return _as_logged({**self.tags, **own})
 
-    def logged_points(self) -> list[tuple[str, float, int]]:
-        """Name, value and step of each point; every curve's last step comes last."""
+    def logged_points(self) -> list[tuple[str, float, int, int]]:
+        """Name, value, time and step of each point; every curve's last step comes last."""
+        # A curve keeps its time when a later evaluation is added, so that MLflow sees no new points.
+        started, finished = self.milliseconds
         return [
-            (_legal_name(name), float(value), int(step))
+            (_legal_name(name), float(value), started if len(curve) > 1 else finished, int(step))
             for name, curve in self.curves.items()
             for step, value in sorted(curve.items())
             if value is not None and math.isfinite(value)
@@ -76,8 +78,7 @@ class StoreUnavailableError(Exception):
 
 
 def trial_revision(trial: TrialRecord, outdated: str | None) -> str:
-    # Evaluating a finished trial on another backend adds metrics.
-    return f"{trial.finished!r}/{len(trial.metrics)}/{outdated or 'current'}"
+    return f"{trial.finished!r}/{outdated or 'current'}"
 
 
 def trial_run(trial: TrialRecord, folder: Path, outdated: str | None) -> Run:

@@ -1,0 +1,92 @@
+"""What a report is made of. Sections hold plain text; each output format does its own escaping."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from ensemble import Interval
+
+Format = Callable[[Any], str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """CSV gets the values as they are; the page and LaTeX show them through `formats`, by column.
+
+    A value may be an `Interval`, which CSV spreads over three columns.
+    """
+
+    name: str
+    caption: str
+    rows: Sequence[Mapping[str, Any]]
+    formats: Mapping[str, Format] = field(default_factory=dict)
+    folded: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for row in self.rows for column in row))
+
+    def shown(self, row: Mapping[str, Any], column: str) -> str:
+        value, form = row.get(column), self.formats.get(column, plain)
+        if not isinstance(value, Interval):
+            return "" if is_missing(value) else form(value)
+        bounds = "" if math.isnan(value.low) else f" [{form(value.low)}, {form(value.high)}]"
+        return form(value.estimate) + bounds
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    caption: str
+    figure: Figure
+
+
+@dataclass(frozen=True)
+class Headline:
+    text: str
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+
+
+Block = str | Table | Chart | Headline | Command
+
+
+@dataclass(frozen=True)
+class Section:
+    """A section without blocks is left out."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def plain(value: Any) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.1f}%"
+
+
+def points(difference: float) -> str:
+    """A difference of accuracies, in percentage points."""
+    return f"{round(100 * difference, 1) + 0.0:+.1f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -1,0 +1,80 @@
+"""One configuration against each of its controls, on the same seeds and test samples."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ensemble import Interval
+from hqnn.report.design import CONTROL, REPEAT, TASK, TRIAL, Design
+from hqnn.report.ranking import best_trials
+from hqnn.report.uncertainty import accuracy_interval, difference_interval, read_outcomes, sign
+from hqnn.results import TrialRecord
+
+_ABLATIONS = {
+    "frozen": "the frozen circuit",
+    "unentangled": "the circuit without entanglers",
+    "classical": "a classical layer in its place",
+}
+_SPLIT_KEYS = ("data.train", "data.val", "data.test")
+
+
+@dataclass(frozen=True)
+class ControlResult:
+    """`lead` is the configuration's test accuracy minus the control's, over the `repeats` they share."""
+
+    kind: str
+    repeats: int
+    val_accuracy: float
+    test_accuracy: Interval
+    lead: Interval
+
+    @property
+    def name(self) -> str:
+        return _ABLATIONS.get(self.kind, self.kind)
+
+    @property
+    def verdict(self) -> str:
+        return {1: "ahead", 0: "within noise", -1: "behind"}[sign(self.lead)]
+
+
+def compare_with_controls(design: Design, chosen: pd.DataFrame) -> list[ControlResult]:
+    """`chosen` holds one configuration's repeats.
+
+    An ablation must be of this very configuration. A classical model gets the same chance as it had:
+    of its configurations on this split, the best by validation.
+    """
+    ours: TrialRecord = chosen[TRIAL].iloc[0]
+    frame = design.frame
+    controls = frame[(frame[CONTROL] != "") & (frame[TASK] == chosen[TASK].iloc[0])]
+    controls = controls[controls[REPEAT].isin(chosen[REPEAT])]
+    results = []
+    for kind, rows in controls.groupby(CONTROL):
+        free = {"control", *design.repeat_keys}
+        keys = ours.params.keys() - free if kind in _ABLATIONS else set(_SPLIT_KEYS)
+        rows = rows[[_agree(ours, trial, keys) for trial in rows[TRIAL]]]
+        if not rows.empty and (result := _compare(design, kind, chosen, best_trials(rows))):
+            results.append(result)
+    return sorted(results, key=lambda result: result.kind not in _ABLATIONS)
+
+
+def _agree(first: TrialRecord, second: TrialRecord, keys: set[str]) -> bool:
+    return all(
+        first.params[key] == second.params[key] for key in keys & first.params.keys() & second.params.keys()
+    )
+
+
+def _compare(design: Design, kind: str, chosen: pd.DataFrame, control: pd.DataFrame) -> ControlResult | None:
+    folder = design.study.folder
+    ours = dict(zip(chosen[REPEAT], read_outcomes(folder, chosen), strict=True))
+    pairs = [
+        (ours[repeat], theirs, val_accuracy)
+        for repeat, theirs, val_accuracy in zip(
+            control[REPEAT], read_outcomes(folder, control), control["val_accuracy"], strict=True
+        )
+        if ours[repeat].index.equals(theirs.index)
+    ]
+    if not pairs:
+        return None
+    first, second, validation = zip(*pairs, strict=True)
+    lead = difference_interval(first, second)
+    return ControlResult(kind, len(pairs), sum(validation) / len(pairs), accuracy_interval(second), lead)

@@ -1,0 +1,153 @@
+"""What a study varied, and which of its trials can fairly be compared."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hqnn.report.blocks import is_missing, plain
+from hqnn.results import Study, TrialRecord
+from hqnn.results.study import varying_keys
+
+# Columns beside the trials' own settings and metrics. No config key starts with an underscore.
+TRIAL, REPEAT, CONFIG, TASK, CONTROL = "_trial", "_repeat", "_config", "_task", "_control"
+
+_SEEDS = ("seed", "data.seed")
+_TASK_KEYS = ("data", "data.path", "data.label", "data.classes")
+
+
+@dataclass(frozen=True)
+class Design:
+    """The current, complete trials of a study.
+
+    A *repeat* is one value of `seed` and `data.seed`. A *configuration* is all the other settings.
+    A *task* is a data set with its classes: accuracies on different tasks do not compete.
+
+    Attributes:
+        frame: One row per trial. `CONTROL` names the kind of control, or is empty.
+        factors: The keys that vary among the trials under study, without those that follow from others.
+        repeat_keys: The seeds, and the keys that follow them.
+    """
+
+    study: Study
+    frame: pd.DataFrame
+    factors: list[str]
+    repeat_keys: list[str]
+
+    @cached_property
+    def main(self) -> pd.DataFrame:
+        """The trials under study: all but the controls."""
+        return self.frame[self.frame[CONTROL] == ""]
+
+    @cached_property
+    def samplers(self) -> list[str]:
+        """The samplers, other than a grid, that chose trials."""
+        return sorted({launch.sampler for launch in self.study.launches} - {"grid"})
+
+    @cached_property
+    def gridded(self) -> pd.DataFrame:
+        """The trials under study that no sampler chose: the only ones to average over."""
+        if not self.samplers:
+            return self.main
+        asked = {i for launch in self.study.launches if launch.sampler == "grid" for i in launch.trial_ids}
+        return self.main[[trial.trial_id in asked for trial in self.main[TRIAL]]]
+
+    def matched(self, rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+        """The rows whose other settings and repeat were run with every combination of `keys`.
+
+        Averages of these differ by `keys` alone, even where cells failed or have yet to run.
+        """
+        rows = rows.dropna(subset=list(keys))
+        others = [key for key in self.factors if key not in keys and rows[key].notna().all()]
+        cell = pd.Series(rows.groupby(list(keys), sort=False).ngroup())
+        present = cell.groupby(rows.groupby([*others, REPEAT], sort=False).ngroup()).transform("nunique")
+        return rows[present == np.prod([rows[key].nunique() for key in keys])]
+
+    def describe(self, row: pd.Series) -> str:
+        """A configuration as the overrides that select it within this study."""
+        keys = self.factors or [key for key in ("model", "circuit", "qubits", "layers") if key in row]
+        return " ".join(f"{key}={plain(row[key])}" for key in keys if not is_missing(row[key]))
+
+
+def read_design(study: Study) -> Design:
+    trials = sorted(filter(_is_classifier, study.current()), key=lambda trial: trial.trial_id)
+    repeat_keys = _repeat_keys(trials)
+    any_quantum = any(
+        _has_circuit(trial) and trial.params.get("control", "none") == "none" for trial in trials
+    )
+    controls = [_control_kind(trial) if any_quantum else "" for trial in trials]
+    settings = pd.DataFrame([trial.params for trial in trials], dtype=object)
+    frame = pd.concat([settings, pd.DataFrame([trial.metrics for trial in trials], dtype=float)], axis=1)
+    task_keys = [key for key in varying_keys(trials) if key in _TASK_KEYS]
+    frame = frame.assign(
+        **{
+            TRIAL: pd.Series(trials, dtype=object),
+            CONTROL: controls,
+            REPEAT: [_label(trial, _SEEDS) for trial in trials],
+            TASK: [_label(trial, task_keys) for trial in trials],
+            CONFIG: pd.factorize(np.array([settings_label(trial, repeat_keys) for trial in trials]))[0],
+        }
+    )
+    main = [trial for trial, control in zip(trials, controls, strict=True) if not control]
+    swept = [key for launch in study.launches for key in launch.swept]
+    varying = [key for key in varying_keys(main) if key not in repeat_keys]
+    return Design(study, frame, _independent(frame[frame[CONTROL] == ""], varying, swept), repeat_keys)
+
+
+def levels(values: Iterable[Any]) -> list[Any]:
+    """The distinct values: numbers in order, then text, as in 100, 1024, exact."""
+    distinct = {value for value in values if not is_missing(value)}
+    return sorted(distinct, key=lambda value: (isinstance(value, str), value))
+
+
+def settings_label(trial: TrialRecord, without: Iterable[str]) -> str:
+    """Equal for trials whose settings agree but for the keys in `without`."""
+    return _label(trial, sorted(trial.params.keys() - set(without)))
+
+
+def _label(trial: TrialRecord, keys: Iterable[str]) -> str:
+    return " ".join(f"{key}={trial.params[key]}" for key in keys if trial.params.get(key) is not None)
+
+
+def _is_classifier(trial: TrialRecord) -> bool:
+    """One-vs-all and one-vs-one members solve a part of the task, so their accuracy is another measure."""
+    return trial.params.get("model.task") in (None, "multiclass", "bits")
+
+
+def _has_circuit(trial: TrialRecord) -> bool:
+    return trial.params.get("circuit") is not None
+
+
+def _control_kind(trial: TrialRecord) -> str:
+    control = trial.params.get("control", "none")
+    if control in ("none", "tuned"):
+        return "" if _has_circuit(trial) else str(trial.params.get("model"))
+    return str(control)
+
+
+def _repeat_keys(trials: Sequence[TrialRecord]) -> list[str]:
+    """The two seeds, and any other seed or bag number that only follows them."""
+    keys = list(_SEEDS)
+    for key in varying_keys(trials):
+        if key not in keys and key.endswith((".seed", ".bag")):
+            pairs = {(_label(t, keys), t.params[key]) for t in trials if t.params.get(key) is not None}
+            if len(pairs) == len({repeat for repeat, _ in pairs}):
+                keys.append(key)
+    return keys
+
+
+def _independent(rows: pd.DataFrame, varying: list[str], swept: list[str]) -> list[str]:
+    """Drop the keys that nobody swept and another decides, as `circuit` decides `circuit.topology`."""
+
+    def decides(first: str, second: str) -> bool:
+        is_continuous = any(isinstance(value, float) for value in rows[first].dropna())
+        return not is_continuous and rows.groupby(first, sort=False)[second].nunique().max() <= 1
+
+    kept = [key for key in dict.fromkeys(swept) if key in varying]
+    for key in sorted(varying, key=lambda key: key.count(".")):
+        if key not in kept and not any(decides(earlier, key) for earlier in kept):
+            kept.append(key)
+    return kept

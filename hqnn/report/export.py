@@ -1,0 +1,76 @@
+"""Each table as CSV and LaTeX, and each figure as PNG and PDF."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ensemble import Interval
+from hqnn.report.blocks import Chart, Table, is_missing
+from hqnn.results.files import replace_file, replacing
+from hqnn.results.table import write_csv
+
+PNG_DPI = 150
+
+# Brackets and stars are braced because LaTeX reads them as options of the line break before.
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "×": r"$\times$", "–": "--"}
+    | {"\n": " ", "\r": " "}
+)
+
+
+def file_stem(block: Chart | Table) -> str:
+    """Names can hold a user's own config keys."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", block.name)
+
+
+def is_numeric(table: Table, column: str) -> bool:
+    return any(isinstance(row.get(column), int | float | Interval) for row in table.rows)
+
+
+def save_csv(table: Table, path: Path) -> None:
+    rows = [_spread(row) for row in table.rows]
+    write_csv(path, list(dict.fromkeys(column for row in rows for column in row)), rows)
+
+
+def save_latex(table: Table, path: Path) -> None:
+    columns = table.columns
+    alignment = "".join("r" if is_numeric(table, column) else "l" for column in columns)
+    lines = [
+        r"% Needs \usepackage{booktabs,longtable}.",
+        rf"\begin{{longtable}}{{{alignment}}}",
+        r"\toprule",
+        _latex_row(columns),
+        r"\midrule\endhead",
+        *(_latex_row([table.shown(row, column) for column in columns]) for row in table.rows),
+        r"\bottomrule",
+        r"\end{longtable}",
+    ]
+    replace_file(path, "\n".join(lines) + "\n")
+
+
+def save_figure(chart: Chart, path: Path) -> None:
+    """Save as PNG or PDF, by the suffix. The same figure gives the same bytes."""
+    kind = path.suffix[1:]
+    with replacing(path) as partial:
+        metadata = {"CreationDate": None} if kind == "pdf" else None
+        chart.figure.savefig(partial, format=kind, dpi=PNG_DPI, metadata=metadata)
+    # The layout is most of the cost, and holds for the next format too.
+    chart.figure.set_layout_engine(None)
+
+
+def _latex_row(cells: list[str]) -> str:
+    return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+
+
+def _spread(row: Mapping[str, Any]) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for column, value in row.items():
+        if isinstance(value, Interval):
+            cells |= dict(zip((column, f"{column}_low", f"{column}_high"), value, strict=True))
+        else:
+            cells[column] = value
+    return {column: None if is_missing(value) else value for column, value in cells.items()}

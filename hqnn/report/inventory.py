@@ -1,0 +1,48 @@
+"""Every trial, and what it takes to run them again."""
+
+import shlex
+
+from hqnn.report.blocks import Block, Command, Section, Table, percent
+from hqnn.report.design import Design
+from hqnn.report.ranking import METRICS
+from hqnn.results.study import varying_keys
+from hqnn.results.table import trial_table
+
+
+def trials_section(design: Design) -> Section:
+    trials = design.study.trials
+    _, rows = trial_table(design.study)
+    # Keys that merely follow from a swept one would only widen the table.
+    wanted = {*design.factors, *design.repeat_keys, "model", "control"}
+    unfinished = [trial for trial in trials if trial.state != "complete"]
+    wanted |= {key for launch in design.study.launches for key in launch.swept}
+    wanted |= set(varying_keys(trials)) if len(unfinished) == len(trials) or design.main.empty else set()
+    keys = [key for key in varying_keys(trials) if key in wanted]
+    columns = ["trial_id", "state", *keys, "train_accuracy", *METRICS, "outdated", "error"]
+    columns = [column for column in columns if any(row.get(column) is not None for row in rows)]
+    table = Table(
+        "trials",
+        f"All {len(rows):,} trials, oldest first. Click a heading to sort.",
+        [{column: row.get(column) for column in columns} for row in rows],
+        {f"{split}_accuracy": percent for split in ("train", "val", "test")},
+    )
+    return Section("Every trial", [table] if rows else [])
+
+
+def reproduction_section(design: Design) -> Section:
+    study = design.study
+    blocks: list[Block] = [Command(shlex.join(["hqnn", *launch.arguments])) for launch in study.launches]
+    if not blocks:
+        blocks.append(
+            "The study's commands were not recorded. Each trial.json holds that trial's whole config."
+        )
+    versions: dict[str, set[str]] = {}
+    for trial in study.trials:
+        for package, version in trial.versions.items():
+            versions.setdefault(package, set()).add(version)
+    if versions:
+        rows = [
+            {"package": package, "version": ", ".join(sorted(seen))} for package, seen in versions.items()
+        ]
+        blocks.append(Table("versions", "The versions that the trials ran with.", rows))
+    return Section("Reproduce it", blocks)

@@ -1,0 +1,94 @@
+"""Ideal against noisy results, for pairs that differ in the backend alone."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from hqnn.config.backend import IDEAL_BACKENDS
+from hqnn.report.blocks import Chart, Section, Table, percent, plain, points
+from hqnn.report.design import REPEAT, TRIAL, Design, settings_label
+from hqnn.report.plotting import add_legend, panels, series_style, show_metric
+from hqnn.report.uncertainty import over_repeats, sign
+from hqnn.results import TrialRecord
+
+_TRAINED, _EVALUATED = "trained and tested there", "trained ideal, tested there"
+_PREFIX = "test_accuracy/"
+
+
+def noise_section(design: Design) -> Section:
+    title = "Ideal against noisy"
+    pairs = pd.DataFrame(_pairs(design))
+    if pairs.empty:
+        return Section(title, [])
+    pairs["change"] = pairs["noisy"] - pairs["ideal"]
+    rows = []
+    for (device, how), group in pairs.groupby(["device", "how"]):
+        change = over_repeats(group, "change")
+        verdict = {1: "better", 0: "within noise", -1: "worse"}[sign(change)]
+        rows.append(
+            {"device": device, "how": how, "pairs": len(group)}
+            | {side: over_repeats(group, side).estimate for side in ("ideal", "noisy")}
+            | {"change": change, "verdict": verdict if group[REPEAT].nunique() > 1 else "single seed"}
+        )
+    caption = (
+        "Mean test accuracy of the pairs that each device has, and its change in points with a 95% interval "
+        "over seeds. Devices may have different pairs, so compare changes rather than accuracies."
+    )
+    table = Table("noise", caption, rows, {"ideal": percent, "noisy": percent, "change": points})
+    return Section(title, [_chart(pairs), table])
+
+
+def _pairs(design: Design) -> Iterator[dict[str, object]]:
+    trials = list(zip(design.main[TRIAL], design.main[REPEAT], strict=True))
+    ideal = [trial for trial, _ in trials if trial.params.get("backend") in IDEAL_BACKENDS]
+    # A twin with the same shots is preferred; failing that, an exact one stands in.
+    twins = {(_twin_label(trial), trial.params.get("shots")): trial for trial in ideal}
+    options = [key for key in design.factors if key.startswith("backend.")]
+    for trial, repeat in trials:
+        accuracy = trial.metrics["test_accuracy"]
+        if (backend := trial.params.get("backend")) in IDEAL_BACKENDS:
+            for name, noisy in trial.metrics.items():
+                device = name.removeprefix(_PREFIX)
+                if name.startswith(_PREFIX) and device not in IDEAL_BACKENDS:
+                    yield {
+                        "device": device,
+                        "how": _EVALUATED,
+                        REPEAT: repeat,
+                        "ideal": accuracy,
+                        "noisy": noisy,
+                    }
+        elif backend is not None:
+            label = _twin_label(trial)
+            if twin := twins.get((label, trial.params.get("shots"))) or twins.get((label, "exact")):
+                shown = [
+                    f"{k.removeprefix('backend.')}={plain(trial.params[k])}"
+                    for k in options
+                    if k in trial.params
+                ]
+                device, clean = " ".join([str(backend), *shown]), twin.metrics["test_accuracy"]
+                yield {"device": device, "how": _TRAINED, REPEAT: repeat, "ideal": clean, "noisy": accuracy}
+
+
+def _twin_label(trial: TrialRecord) -> str:
+    backend_keys = [key for key in trial.params if key.partition(".")[0] == "backend"]
+    return settings_label(trial, [*backend_keys, "gradient", "shots"])
+
+
+def _chart(pairs: pd.DataFrame) -> Chart:
+    devices, ways = sorted(set(pairs["device"])), pairs.groupby("how")
+    figure, axes = panels(1, len(ways), height=3.2, sharex=True, sharey=True)
+    ends = [pairs[["ideal", "noisy"]].min(axis=None), pairs[["ideal", "noisy"]].max(axis=None)]
+    for ax, (how, group) in zip(axes[0], ways, strict=True):
+        ax.plot(ends, ends, color="#999999", linewidth=1)
+        for index, device in enumerate(devices):
+            rows = group[group["device"] == device]
+            ax.plot(rows["ideal"], rows["noisy"], linestyle="none", alpha=0.6, mew=0, **series_style(index))
+        ax.set_title(how)
+        show_metric(ax, "ideal test accuracy", None, "x")
+    show_metric(axes[0, 0], "noisy test accuracy", None)
+    add_legend(figure, "device", devices)
+    return Chart(
+        "noise",
+        "Each point is one trial against its ideal twin. Below the line, noise cost accuracy.",
+        figure,
+    )

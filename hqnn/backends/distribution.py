@@ -11,6 +11,7 @@ from torch import Tensor
 from hqnn.backends.interface import Program, Run, Shots
 from hqnn.engine.circuit import Circuit, Parameters
 from hqnn.engine.sampling import Draws, draw, marginal_index, parity_masks
+from hqnn.engine.tensors import parity_means, parity_signs
 
 
 class DistributionProgram(Program):
@@ -29,8 +30,8 @@ class DistributionProgram(Program):
         return self.read(self.probabilities(parameters))
 
     def read(self, probabilities: Tensor) -> Tensor:
-        high, low = (signs.to(probabilities) for signs in self._signs)
-        parts = [((probabilities.unflatten(1, (len(high), len(low))) @ low) * high).sum(1)]
+        signs = parity_signs(parity_masks(self.circuit), len(self.circuit.measured), probabilities)
+        parts = [parity_means(probabilities, *signs)]
         for wires, index in zip(self.circuit.marginals, self._marginal_indexes, strict=True):
             marginal = probabilities.new_zeros(len(probabilities), 2 ** len(wires))
             parts.append(marginal.index_add(1, index.to(marginal.device), probabilities))
@@ -59,16 +60,6 @@ class DistributionProgram(Program):
         )
         draws = draw(distributions, np.arange(batch), 2 ** len(self.circuit.measured), *shots)
         return sampled_run(draws, self.circuit, parameters.batched)._replace(pullback=pullback)
-
-    @cached_property
-    def _signs(self) -> tuple[Tensor, Tensor]:
-        """±1 of each parity for the upper and the lower half of an outcome's bits; their product is its sign."""
-        bits, masks = len(self.circuit.measured), parity_masks(self.circuit)
-        halves = (np.arange(0, 2**bits, 2 ** (bits // 2)), np.arange(2 ** (bits // 2)))
-        high, low = (
-            torch.tensor(1.0 - 2.0 * (np.bitwise_count(half[:, None] & masks) & 1)) for half in halves
-        )
-        return high, low
 
     @cached_property
     def _marginal_indexes(self) -> list[Tensor]:

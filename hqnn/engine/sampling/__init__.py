@@ -10,7 +10,6 @@ import numpy as np
 from hqnn.engine.circuit import Circuit, Wires
 from hqnn.engine.sampling import kernels
 
-MOST_MEASURED_WIRES = 30  # outcomes are int32
 _FEWEST_DRAWS = 16  # a variance cannot be estimated from one shot, so spare ones are drawn for it
 _SHOTS_PER_BINOMIAL = 6  # a binomial draw costs about as much as this many single shots
 _DRAWS_AT_ONCE = 2**17
@@ -61,8 +60,8 @@ def draw(
 ) -> Draws:
     """Draw `shots` for each input i from distribution `which[i]`.
 
-    `chunks` yields the distributions in order, some rows of `size` outcomes at a time. The result does not
-    depend on how they are chunked. A distribution that is not finite gives NaN counts.
+    `chunks` yields the distributions in order, as the last `size` columns of C-contiguous arrays. The result
+    does not depend on how they are chunked. A distribution that is not finite gives NaN counts.
     """
     as_counts = shots > max(_SHOTS_PER_BINOMIAL * size, _FEWEST_DRAWS)
     columns = size if as_counts else max(shots, _FEWEST_DRAWS)
@@ -72,7 +71,8 @@ def draw(
     counts = np.empty((len(which), size)) if as_counts else np.ones((1, columns))
     order = np.argsort(which, kind="stable")
     ordered, broken, first = which[order], np.zeros(len(which), bool), 0
-    for distributions in chunks:
+    for table in chunks:
+        distributions = table[:, -size:]
         start, stop = np.searchsorted(ordered, (first, first + len(distributions)))
         finite = np.isfinite(distributions.sum(axis=1))
         step = max(_DRAWS_AT_ONCE // columns, 1)
@@ -84,7 +84,7 @@ def draw(
                 counts[rows] = rng.multinomial(shots, weights / weights.sum(axis=1, keepdims=True))
             else:
                 found = np.empty((len(rows), columns), np.int32)
-                kernels.invert_distributions(distributions, local, rng.random(found.shape), found)
+                kernels.invert_distributions(table, size, local, rng.random(found.shape), found)
                 outcomes[rows] = found
         first += len(distributions)
     if broken.any():

@@ -8,15 +8,15 @@ from hqnn.engine.lanes import data, parity, skip
 
 @kernel
 def invert_distributions(
-    distributions: np.ndarray, which: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray
+    table: np.ndarray, size: int, which: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray
 ) -> None:
-    """Turn row i of `uniforms` into outcomes of `distributions[which[i]]`; equal `which` are adjacent."""
-    size, shots = distributions.shape[1], uniforms.shape[1]
+    """Turn row i of `uniforms` into outcomes of `table[which[i], -size:]`; equal `which` are adjacent."""
+    shots = uniforms.shape[1]
     cumulative = np.empty(size + 1)
     below = data(cumulative)
     for row in range(len(which)):
         if row == 0 or which[row] != which[row - 1]:
-            probabilities = skip(data(distributions), which[row] * size)
+            probabilities = skip(data(table), (which[row] + 1) * table.shape[1] - size)
             below[0] = running = 0.0
             for outcome in range(size):
                 running += max(probabilities[outcome], 0.0)

@@ -1,0 +1,228 @@
+"""The default backend: planned circuits on the Numba kernels, or on the tensor executor off the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hqnn.backends.distribution import sampled_run
+from hqnn.backends.interface import Backend, Program, Run, Shots
+from hqnn.backends.memory import require_memory
+from hqnn.backends.tensors import TensorProgram
+from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters
+from hqnn.engine.kernels.distinct import add_rows, find_distinct
+from hqnn.engine.kernels.executor import (
+    CYCLES_PER_SECOND,
+    FORWARD_SHARE,
+    KEPT_BYTES,
+    Arrays,
+    Executor,
+    Simulation,
+)
+from hqnn.engine.lanes import CACHE_LINE
+from hqnn.engine.planning import Plan, independent_columns, plan
+from hqnn.engine.sampling import draw
+
+_DISTRIBUTION_BYTES = 2**26  # sampled at a time
+_MOST_WIRES_UNSPLIT = 10  # below this, splitting into independent parts costs more calls than it saves
+_LANES = 8
+
+
+@dataclass
+class NativeBackend(Backend):
+    """With `tensors`, the tensor executor runs on the CPU too, as it always does on other devices."""
+
+    tensors: bool = False
+    name = "native"
+
+    def prepare(self, circuit: Circuit) -> Program:
+        return _NativeProgram(circuit, self.tensors)
+
+
+class Cost(NamedTuple):
+    seconds_per_input: float  # forward and back, on one core
+    bytes: int
+
+
+def estimate(circuit: Circuit, shots: bool) -> Cost:
+    """What training takes in float32. A state too large for this machine is refused."""
+    program = _NativeProgram(circuit, False)
+    sampled = [part.plan for part in program.parts] if shots else []
+    plans = [program.exact_plan, *sampled]
+    cycles = program.exact_plan.cycles * (1 - FORWARD_SHARE * program.reuses_states if shots else 1)
+    cycles += FORWARD_SHARE * sum(each.cycles for each in sampled)
+    largest = max(map(_state_bytes, plans))
+    return Cost(
+        cycles / CYCLES_PER_SECOND / _LANES, largest + min(64 * largest, KEPT_BYTES + _DISTRIBUTION_BYTES)
+    )
+
+
+def warm_up() -> None:
+    """Load or compile the float32 kernels, so that a timed run does neither."""
+    gate = Gate("RY", (0,), Angle(shared=((0, 1.0),)))
+    program = NativeBackend().prepare(Circuit(1, (gate,), 1, 1, parities=((0,),)))
+    parameters = Parameters(torch.zeros(1, dtype=torch.float32), torch.zeros(2, 1, dtype=torch.float32))
+    run = program.run(parameters, Shots(1, np.random.default_rng(0)), True)
+    assert run.pullback and run.variance
+    run.pullback(run.values)
+    run.variance(run.values)
+
+
+def _state_bytes(planned: Plan) -> int:
+    """The state, its adjoint, and the outputs or phases beside them."""
+    return 3 * CACHE_LINE << planned.bits
+
+
+def _fitting(circuit: Circuit) -> Plan:
+    planned = plan(circuit)
+    require_memory(_state_bytes(planned), planned.bits)
+    return planned
+
+
+class _Part:
+    """Outputs whose shots are independent of all others. Its plan ends with their wires' distribution."""
+
+    def __init__(self, circuit: Circuit, columns: slice | list[int]) -> None:
+        self.circuit, self.columns = circuit, columns
+        require_memory(CACHE_LINE << len(circuit.measured), len(circuit.measured))
+        self.plan = _fitting(replace(circuit, marginals=(*circuit.marginals, circuit.measured)))
+
+    @cached_property
+    def executor(self) -> Executor:
+        return Executor(self.plan)
+
+
+class _NativeProgram(Program):
+    def __init__(self, circuit: Circuit, tensors: bool) -> None:
+        self.circuit, self._tensors = circuit, tensors
+        self.exact_plan = _fitting(circuit)
+        self._on_device: dict[torch.device, Program] = {}
+
+    @cached_property
+    def executor(self) -> Executor:
+        return Executor(self.exact_plan)
+
+    @cached_property
+    def parts(self) -> list[_Part]:
+        circuit = self.circuit
+        groups = independent_columns(circuit) if circuit.n_wires > _MOST_WIRES_UNSPLIT else []
+        if len(groups) < 2:
+            return [_Part(circuit, slice(None))]
+        return [
+            _Part(
+                replace(
+                    circuit,
+                    parities=tuple(wires for wires, _, is_marginal in group if not is_marginal),
+                    marginals=tuple(wires for wires, _, is_marginal in group if is_marginal),
+                ),
+                [
+                    c
+                    for wires, first, is_marginal in group
+                    for c in range(first, first + (2 ** len(wires)) ** is_marginal)
+                ],
+            )
+            for group in groups
+        ]
+
+    @cached_property
+    def reuses_states(self) -> bool:
+        """Whether going back from the sampled states beats simulating the light cones afresh."""
+        return (
+            len(self.parts) == 1 and (1 - FORWARD_SHARE) * self.parts[0].plan.cycles < self.exact_plan.cycles
+        )
+
+    def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
+        if self._tensors or not parameters.batched.is_cpu:
+            device = parameters.batched.device
+            if device not in self._on_device:
+                self._on_device[device] = TensorProgram(self.circuit, device)
+            return self._on_device[device].run(parameters, shots, differentiable)
+        batch = _Batch(parameters, differentiable)
+        if shots is None:
+            simulation = Simulation(self.executor, batch.arrays)
+            values = torch.from_numpy(batch.for_all(simulation.forward(keep=differentiable)))
+            return Run(values, lambda upstream: batch.gradients(simulation, upstream))
+
+        kept: list[Simulation] = []
+
+        def distributions(part: _Part) -> Iterator[np.ndarray]:
+            chunks = batch.chunks(_DISTRIBUTION_BYTES >> len(part.circuit.measured))
+            for arrays in chunks:
+                simulation = Simulation(part.executor, arrays)
+                if differentiable and len(chunks) == 1 and self.reuses_states:
+                    kept.append(simulation)
+                yield simulation.forward(keep=bool(kept))
+
+        runs = []
+        for part in self.parts:
+            draws = draw(distributions(part), batch.which, 2 ** len(part.circuit.measured), *shots)
+            runs.append(sampled_run(draws, part.circuit, parameters.batched))
+        values = parameters.batched.new_empty(len(batch.which), self.circuit.n_outputs)
+        for part, run in zip(self.parts, runs, strict=True):
+            values[:, part.columns] = run.values
+
+        def variance(upstream: Tensor) -> Tensor:
+            pairs = zip(self.parts, runs, strict=True)
+            return torch.stack(
+                [run.variance(upstream[:, part.columns]) for part, run in pairs if run.variance]
+            ).sum(0)
+
+        def pullback(upstream: Tensor) -> Parameters:
+            return batch.gradients(kept[0] if kept else Simulation(self.executor, batch.arrays), upstream)
+
+        return Run(values, pullback, variance)
+
+
+class _Batch:
+    """Parameters as arrays, with equal inputs taken once unless each needs a gradient of its own."""
+
+    def __init__(self, parameters: Parameters, differentiable: bool) -> None:
+        shared, batched = _array(parameters.shared), _array(parameters.batched)
+        self._for_batched = differentiable and parameters.batched.requires_grad
+        self._for_amplitudes = False
+        self.which, self._has_repeats = np.arange(len(batched)), False
+        if parameters.amplitudes is not None:
+            amplitudes = _array(parameters.amplitudes).view(shared.dtype)
+            self._for_amplitudes = differentiable and parameters.amplitudes.requires_grad
+        else:
+            amplitudes = batched[:, :0]
+            if not self._for_batched:
+                firsts = np.empty_like(self.which)
+                count = find_distinct(batched.view(np.uint32), firsts, self.which)
+                if count < len(batched):
+                    batched, self._has_repeats = batched.take(firsts[:count], axis=0), True
+        self.arrays = Arrays(shared, batched, amplitudes)
+
+    def chunks(self, size: int) -> list[Arrays]:
+        """`size` is in bytes for one number per input."""
+        shared, batched, amplitudes = self.arrays
+        rows = max(size // shared.itemsize, 2 * _LANES)
+        return [
+            Arrays(shared, batched[at : at + rows], amplitudes[at : at + rows])
+            for at in range(0, len(batched), rows)
+        ]
+
+    def for_all(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs.take(self.which, axis=0) if self._has_repeats else outputs
+
+    def gradients(self, simulation: Simulation, upstream: Tensor) -> Parameters:
+        weights = _array(upstream)
+        if self._has_repeats:
+            each, weights = weights, np.zeros((len(self.arrays.batched), weights.shape[1]), weights.dtype)
+            add_rows(each, self.which, weights)
+        shared, batched, amplitudes = map(
+            torch.from_numpy, simulation.backward(weights, self._for_batched, self._for_amplitudes)
+        )
+        return Parameters(
+            shared, batched, amplitudes.view(amplitudes.dtype.to_complex()) if self._for_amplitudes else None
+        )
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy(force=True))

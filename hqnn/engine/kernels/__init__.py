@@ -1,0 +1,1 @@
+"""Numba kernels that replay plans on the CPU, with inputs on the vector lanes."""

@@ -1,0 +1,163 @@
+"""The kernel that replays a plan for a range of inputs, one vector of them at a time."""
+
+import numpy as np
+
+from hqnn.engine.jit import kernel, routine
+from hqnn.engine.kernels import layout
+from hqnn.engine.kernels.angles import evaluate_angles, pass_on_slopes
+from hqnn.engine.kernels.attach import attach, detach
+from hqnn.engine.kernels.layout import BLOCK_ROWS, Machine
+from hqnn.engine.kernels.measure import read_marginal, read_parities, seed_marginal, seed_parities
+from hqnn.engine.kernels.turn import fill_table, turn, turn_back
+from hqnn.engine.kernels.vectors import clear, store_row
+from hqnn.engine.lanes import Pointer, advance, aligned, data, skip, splat, width
+
+FILL_TABLES, FORWARD, BACKWARD = range(3)
+_TILE = 64  # columns transposed at a time, so that all lanes use a cache line while it is loaded
+
+
+def scratch_vectors(sizes: np.ndarray) -> int:
+    """How many vectors of `scratch` one call of `replay` needs, alignment included."""
+    states = sizes[layout.ALL_STATES] + sizes[layout.LARGEST_STATE]
+    return (
+        int(5 * sizes[layout.N_ANGLES] + sizes[layout.MOST_TERMS] + sizes[layout.N_OUTPUTS] + states)
+        + 6 * BLOCK_ROWS
+    )
+
+
+@kernel
+def replay(
+    shared: np.ndarray,
+    batched: np.ndarray,
+    amplitudes: np.ndarray,
+    steps: np.ndarray,
+    integers: np.ndarray,
+    angle_terms: np.ndarray,
+    angle_values: np.ndarray,
+    sizes: np.ndarray,
+    tables: np.ndarray,
+    kept: np.ndarray,
+    n_kept: int,
+    outputs: np.ndarray,
+    shared_gradient: np.ndarray,
+    batched_gradient: np.ndarray,
+    amplitude_gradient: np.ndarray,
+    scratch: np.ndarray,
+    mode: int,
+    start: int,
+    stop: int,
+) -> None:
+    """Run inputs `start` to `stop`; `start` is a multiple of the vector width.
+
+    FORWARD writes `outputs`, and leaves the final states of the first `n_kept` vectors of inputs in `kept`.
+    BACKWARD reads the upstream gradient from `outputs`, which may lack the last marginals, uses up `kept`,
+    and adds to those gradients that are not empty. `amplitudes` holds real and imaginary parts in turn.
+    """
+    lanes, n_angles, n_common = width(shared), sizes[layout.N_ANGLES], sizes[layout.N_COMMON_ANGLES]
+    # The offsets of 16 and 32 rows keep the blocks off each other's cache sets.
+    block = aligned(scratch)
+    adjoint_block = advance(block, 2 * BLOCK_ROWS + 32)
+    sums = advance(adjoint_block, 2 * BLOCK_ROWS + 16)
+    adjoint = advance(sums, BLOCK_ROWS)
+    spare_states = advance(adjoint, sizes[layout.LARGEST_STATE])
+    values = advance(spare_states, sizes[layout.ALL_STATES])
+    angles = advance(values, sizes[layout.N_OUTPUTS])
+    machine = Machine(
+        data(integers), data(tables), angles, advance(angles, n_angles), advance(angles, 2 * n_angles),
+        advance(angles, 3 * n_angles), advance(angles, 4 * n_angles), values, block, adjoint_block, sums, adjoint,
+    )  # fmt: skip
+    terms, coefficients, n_shared = data(angle_terms), data(angle_values), len(shared)
+    numbers = np.zeros(lanes + 2 * sizes[layout.MOST_TERMS], np.int64)
+    rows, columns = data(numbers), outputs.shape[1]
+    evaluate_angles(
+        machine, np.int64(0), n_common, terms, coefficients, data(shared), n_shared, data(batched), rows
+    )
+    if mode == FILL_TABLES:
+        for step in steps:
+            if step.table >= 0:
+                fill_table(machine, step, skip(rows, lanes))
+        return
+
+    clear(machine.slopes, n_angles)
+    for first in range(start, stop, lanes):
+        inputs, is_kept = min(lanes, stop - first), first // lanes < n_kept
+        states = (
+            advance(aligned(kept), first // lanes * sizes[layout.ALL_STATES]) if is_kept else spare_states
+        )
+        for lane in range(lanes):
+            rows[lane] = (first + min(lane, inputs - 1)) * batched.shape[1]
+        evaluate_angles(
+            machine, n_common, n_angles, terms, coefficients, data(shared), n_shared, data(batched), rows
+        )
+        own_outputs, own_amplitudes = skip(data(outputs), first * columns), first * amplitudes.shape[1]
+        if mode == FORWARD:
+            clear(values, columns)
+        if mode == FORWARD or not is_kept:
+            for step in steps:
+                state = advance(states, step.state)
+                if step.kind == layout.TURN:
+                    turn(machine, step, state)
+                elif step.kind == layout.ATTACH:
+                    attach(machine, step, state)
+                elif step.kind == layout.START and step.bits:
+                    _to_lanes(state, 2 << step.bits, skip(data(amplitudes), own_amplitudes), inputs)
+                elif step.kind == layout.START:
+                    store_row(state, np.int64(0), (splat(state, 1.0), splat(state, 0.0)))
+                elif mode == FORWARD and step.kind == layout.PARITIES:
+                    read_parities(machine, step, state)
+                elif mode == FORWARD:
+                    read_marginal(machine, step, state)
+        if mode == FORWARD:
+            _from_lanes(values, columns, own_outputs, inputs, np.bool_(False))
+            continue
+
+        _to_lanes(values, columns, own_outputs, inputs)
+        for index in range(len(steps) - 1, -1, -1):
+            step = steps[index]
+            state = advance(states, step.state)
+            if step.kind == layout.TURN:
+                turn_back(machine, step, state)
+            elif step.kind == layout.ATTACH:
+                detach(machine, step, state)
+            elif step.kind == layout.PARITIES:
+                seed_parities(machine, step, state)
+            elif step.kind == layout.MARGINAL and step.column < columns:
+                seed_marginal(machine, step, state)
+            elif step.kind == layout.START and amplitude_gradient.size:
+                _from_lanes(
+                    adjoint,
+                    2 << step.bits,
+                    skip(data(amplitude_gradient), own_amplitudes),
+                    inputs,
+                    np.bool_(True),
+                )
+        # Sums over inputs end at fixed places, so that rounding does not depend on how threads share them out.
+        run, place = divmod(first // lanes, sizes[layout.VECTORS_PER_RUN])
+        ends_run = place + 1 == sizes[layout.VECTORS_PER_RUN] or first + lanes >= stop
+        pass_on_slopes(
+            machine, 0 if ends_run else n_common, n_angles, terms, coefficients,
+            skip(data(shared_gradient), run * n_shared), n_shared,
+            data(batched_gradient), rows, inputs if batched_gradient.size else 0,
+        )  # fmt: skip
+
+
+@routine
+def _to_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> None:
+    """Lanes beyond `inputs` get zeros."""
+    lanes = width(vectors)
+    if inputs < lanes:
+        clear(vectors, columns)
+    for first in range(0, columns, _TILE):
+        for lane in range(inputs):
+            for column in range(first, min(first + _TILE, columns)):
+                vectors[column * lanes + lane] = table[lane * columns + column]
+
+
+@routine
+def _from_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int, adds: bool) -> None:
+    lanes = width(vectors)
+    for first in range(0, columns, _TILE):
+        for lane in range(inputs):
+            for column in range(first, min(first + _TILE, columns)):
+                value = vectors[column * lanes + lane]
+                table[lane * columns + column] = table[lane * columns + column] + value if adds else value

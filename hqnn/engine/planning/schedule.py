@@ -1,0 +1,147 @@
+"""Orders RZ, RY and CNOT gates into stages, and turns the stages into steps."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import xor
+from typing import NamedTuple
+
+from hqnn.engine.circuit import Angle, Gate, Wires
+from hqnn.engine.planning.rewrite import merged, split_prefix, without_cz, without_rx
+from hqnn.engine.planning.steps import BLOCK_BITS, Attach, Marginal, Parities, Start, Step, Turn, cycles
+
+# How many qubits join at a time. Gates are cheaper while the state is small, but each stage has its price.
+_GROWTH_RATES = (1, 2, 3, 5)
+
+
+class Reading(NamedTuple):
+    wires: Wires
+    column: int
+    is_marginal: bool
+
+
+class Stage(NamedTuple):
+    """New wires, then CNOT and RZ gates in order, then at most one RY per wire."""
+
+    joining: Wires
+    linear: list[Gate]
+    turns: list[Gate]
+
+
+class Schedule(NamedTuple):
+    cycles: int
+    prepared: Wires
+    prefix: dict[int, list[Gate]]
+    stages: list[Stage]
+
+
+def schedule(gates: Sequence[Gate], prepared: Wires, measured: Wires) -> Schedule:
+    """The cheapest of a few ways to order the gates."""
+    prefix, rest = split_prefix(merged(gates), prepared)
+    rest = merged(without_rx(without_cz(rest)))
+    in_order = dict.fromkeys([*(wire for gate in rest for wire in gate.wires), *measured])
+    waiting = tuple(wire for wire in in_order if wire not in prepared)
+    rates = [rate for rate in _GROWTH_RATES if rate < len(waiting) and len(in_order) > 4]
+    options = (_stages(rest, prepared, waiting, rate) for rate in (len(waiting) or 1, *rates))
+    return min(
+        (Schedule(_cycles(each, len(prepared)), prepared, prefix, each) for each in options),
+        key=lambda s: s.cycles,
+    )
+
+
+def _stages(gates: list[Gate], prepared: Wires, waiting: Wires, rate: int) -> list[Stage]:
+    """Run every gate that the wires so far allow, as early as it can run, before more wires join."""
+    stages: list[Stage] = []
+    present = set(prepared)
+    for stop in reversed(range(len(waiting), 0, -rate) or [0]):
+        joining = waiting[max(stop - rate, 0) : stop]
+        present.update(joining)
+        level = dict.fromkeys(present, len(stages))
+        stages.append(Stage(joining, [], []))
+        postponed = []
+        for gate in gates:
+            first, last = gate.wires[0], gate.wires[-1]
+            if first not in level or last not in level:
+                postponed.append(gate)
+                level.pop(first, None)
+                level.pop(last, None)
+                continue
+            at = max(level[first], level[last])
+            if at == len(stages):
+                stages.append(Stage((), [], []))
+            is_turn = gate.name == "RY"
+            (stages[at].turns if is_turn else stages[at].linear).append(gate)
+            level[first] = level[last] = at + is_turn
+        gates = postponed
+    return stages
+
+
+def _cycles(stages: list[Stage], bits: int) -> int:
+    total, phases = cycles(Start, bits), list[Gate]()
+    for stage in stages:
+        total += sum(cycles(Attach, bits + 1 + index) for index in range(len(stage.joining)))
+        bits += len(stage.joining)
+        phases += [gate for gate in stage.linear if gate.name == "RZ"]
+        for turns in _in_blocks(stage.turns, bits):
+            total += cycles(Turn, bits, len(turns), bool(phases), any(gate.angle.batched for gate in phases))
+            phases = []
+    return total + cycles(Parities, bits)
+
+
+def block_bits(bits: int) -> int:
+    """One qubit more than a block is still quicker whole than in two passes."""
+    return bits if bits <= BLOCK_BITS + 1 else BLOCK_BITS
+
+
+def _in_blocks(turns: list[Gate], bits: int) -> list[list[Gate]]:
+    size = block_bits(bits) or 1
+    return [turns[start : start + size] for start in range(0, len(turns), size)]
+
+
+def steps_of(chosen: Schedule, readings: Sequence[Reading]) -> list[Step]:
+    """A wire's value is the parity of the row under `mask[wire]`, and XOR with `flip[wire]` flips it alone."""
+    mask = {wire: 1 << bit for bit, wire in enumerate(reversed(chosen.prepared))}
+    flip = dict(mask)
+    phases: dict[int, Angle] = {}
+    steps: list[Step] = [Start(len(mask))]
+    for stage in chosen.stages:
+        for wire in stage.joining:
+            mask[wire] = flip[wire] = 1 << len(mask)
+            steps.append(Attach(len(mask), tuple(chosen.prefix[wire])))
+        for name, wires, angle in stage.linear:
+            if name == "CNOT":
+                mask[wires[1]] ^= mask[wires[0]]
+                flip[wires[0]] ^= flip[wires[1]]
+            else:
+                phases[mask[wires[0]]] = phases.get(mask[wires[0]], Angle()).plus(angle)
+        for turns in _in_blocks(stage.turns, len(mask)):
+            turned = [gate.wires[0] for gate in turns]
+            basis = (
+                *(flip[wire] for wire in turned),
+                *_nearest_first([flip[w] for w in flip if w not in turned]),
+            )
+            seen = tuple(
+                (_in_basis(each, basis), angle) for each, angle in phases.items() if angle != Angle()
+            )
+            steps.append(Turn(len(mask), basis, seen, tuple(gate.angle for gate in turns)))
+            phases = {}
+    parities = []
+    for wires, column, is_marginal in readings:
+        if is_marginal:
+            steps.append(Marginal(len(mask), tuple(mask[wire] for wire in wires), column))
+        else:
+            parities.append((reduce(xor, (mask[wire] for wire in wires)), column))
+    return [*steps, Parities(len(mask), tuple(parities))]
+
+
+def _nearest_first(vectors: list[int]) -> list[int]:
+    """The basis of the same span with the smallest members, so that neighbouring blocks lie close in memory."""
+    reduced: list[int] = []
+    for vector in vectors:
+        for other in reduced:
+            vector = min(vector, vector ^ other)
+        reduced = [*(min(other, other ^ vector) for other in reduced), vector]
+    return sorted(reduced)
+
+
+def _in_basis(mask: int, basis: tuple[int, ...]) -> int:
+    return sum(((mask & vector).bit_count() & 1) << bit for bit, vector in enumerate(basis))

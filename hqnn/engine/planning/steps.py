@@ -1,0 +1,70 @@
+"""What a plan consists of. A state of `bits` qubits is 2**bits rows; masks pick bits of a row number."""
+
+from typing import NamedTuple
+
+from hqnn.engine.circuit import Angle, Gate
+
+BLOCK_BITS = 8  # a block of this many qubits stays in the first-level cache
+
+
+class Start(NamedTuple):
+    """A new state: the given amplitudes, or the number 1 if `bits` is 0."""
+
+    bits: int
+
+
+class Attach(NamedTuple):
+    """A qubit, brought from |0⟩ by `gates`, becomes the state's highest bit. `bits` includes it."""
+
+    bits: int
+    gates: tuple[Gate, ...]
+
+
+class Turn(NamedTuple):
+    """Parity phases, then RY on the lowest bits, on the rows in another order.
+
+    Position j holds the row that is the XOR of `basis[i]` over the set bits i of j, so CNOT gates move no data.
+    Each phase is exp(∓i·angle/2) by the parity of j under its mask.
+    """
+
+    bits: int
+    basis: tuple[int, ...]
+    phases: tuple[tuple[int, Angle], ...]
+    turns: tuple[Angle, ...]
+
+
+class Marginal(NamedTuple):
+    """The distribution of the parities `masks`, the first most significant, into the outputs from `column`."""
+
+    bits: int
+    masks: tuple[int, ...]
+    column: int
+
+    @property
+    def images(self) -> tuple[int, ...]:
+        """A row's outcome is the XOR of these over its set bits."""
+        lowest_first = list(enumerate(reversed(self.masks)))
+        return tuple(sum((mask >> bit & 1) << i for i, mask in lowest_first) for bit in range(self.bits))
+
+
+class Parities(NamedTuple):
+    """The mean of ±1 by parity for each (mask, output column). It is the last step on every state."""
+
+    bits: int
+    readings: tuple[tuple[int, int], ...]
+
+
+Step = Start | Attach | Turn | Marginal | Parities
+
+
+def cycles(kind: type, bits: int, turns: int = 0, has_phases: bool = False, per_input: bool = False) -> int:
+    """About how long a step takes on one vector of inputs, forward and back."""
+    per_row = {Start: 30, Attach: 14, Turn: 18, Marginal: 20, Parities: 14}[kind]
+    return 120 + ((per_row + 6 * turns + 12 * has_phases + 36 * per_input) << bits)
+
+
+def step_cycles(step: Step) -> int:
+    if isinstance(step, Turn):
+        per_input = any(angle.batched for _, angle in step.phases)
+        return cycles(Turn, step.bits, len(step.turns), bool(step.phases), per_input)
+    return cycles(type(step), step.bits)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
-from hqnn.config.fields import AnyCase, Count, Section, Seed, allowing
+from hqnn.config.fields import AnyCase, Count, Number, Section, Seed, allowing
 from hqnn.errors import UserError
 
 Entangler = Literal["auto", "cnot", "cz", "cy", "iswap", "none"]
@@ -67,7 +67,7 @@ class CircuitConfig(Section):
 class EncodingConfig(Section):
     name: str = "angle"
     axis: Pauli = "y"
-    scale: float = 2.0
+    scale: Number = 2.0
     per_layer: Count | None = None
     # A user's own encoding: function(inputs, wires, **options).
     function: str | None = None

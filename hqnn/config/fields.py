@@ -37,8 +37,9 @@ def _listed(value: Any) -> Any:
 AnyCase = BeforeValidator(_fold_case)
 Count = Annotated[int, Field(strict=True, ge=1), BeforeValidator(_whole)]
 Seed = Annotated[int, Field(strict=True, ge=0, lt=2**63), BeforeValidator(_whole)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
+Number = Annotated[float, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
+Positive = Annotated[Number, Field(gt=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 

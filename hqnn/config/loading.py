@@ -62,4 +62,6 @@ def _describe(error: Any, section: Any, prefix: tuple[str, ...]) -> str:
             return f"Unknown key {'.'.join(path)}.{close} The keys here are {', '.join(keys)}."
         section = keys[part].default_factory
     rule = str(cause or error["msg"]).removeprefix("Input ")
+    if error["type"] == "dataclass_type" and dataclasses.is_dataclass(section):
+        rule = f"should be a section with the keys {', '.join(f.name for f in dataclasses.fields(section))}"
     return f"{'.'.join(path)}={error['input']}: {rule}"

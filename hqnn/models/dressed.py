@@ -5,6 +5,7 @@ import math
 from torch import Tensor, nn
 
 from hqnn.config import TrialConfig
+from hqnn.errors import UserError
 from hqnn.models.classifier import Classes, Classifier, Shape
 from hqnn.models.quantum import circuit_block
 
@@ -12,9 +13,16 @@ from hqnn.models.quantum import circuit_block
 class DressedCircuit(Classifier):
     def __init__(self, config: TrialConfig, shape: Shape, classes: Classes) -> None:
         super().__init__(config, shape, classes)
-        width = 2**config.qubits if config.encoding.name == "amplitude" else config.qubits
-        self.stem = nn.Linear(math.prod(shape), min(width, max(math.prod(shape), config.qubits)))
-        self.circuit = circuit_block(config, self.stem.out_features)
+        width = config.qubits
+        if config.encoding.name == "amplitude":
+            width = min(2**config.qubits, max(math.prod(shape), width))
+            if config.gradient in ("parameter_shift", "spsa") or config.backend.is_hardware:
+                raise UserError(
+                    "model=dressed with encoding=amplitude needs the gradient of amplitudes, which shifting "
+                    "angles cannot give. Use gradient=auto on a simulator, or encoding=angle."
+                )
+        self.stem = nn.Linear(math.prod(shape), width)
+        self.circuit = circuit_block(config, width)
         self.head = nn.Linear(config.qubits, len(classes))
 
     def forward(self, features: Tensor) -> Tensor:

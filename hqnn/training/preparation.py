@@ -60,7 +60,8 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     elif isinstance(config.model, OwnModelConfig):
         _try_forward(model, splits)
 
-    n_weights = sum(math.prod(parameter.shape) for parameter in model.parameters())
+    shapes = [parameter.shape for parameter in model.parameters()]
+    n_weights = sum(map(math.prod, shapes))
     needed = estimate_bytes(config, splits, n_weights, survey)
     if needed > (memory := psutil.virtual_memory().total):
         raise UserError(
@@ -70,7 +71,7 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     # Files count by their content, which the fingerprints hold, and not by where they lie.
     named = ("data", "circuit.function", "encoding.function", "model.function")
     deciding = {key: value for key, value in params.items() if not _is_under(key, named)}
-    trial_id = digest([deciding, _function_name(config), fingerprints])
+    trial_id = digest([deciding, _function_name(config), shapes, fingerprints])
     seconds = estimate_seconds(config, splits, n_weights, survey)
     return PreparedTrial(trial_id, config, params, seconds, needed, fingerprints, calibrations)
 

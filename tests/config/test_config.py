@@ -1,0 +1,111 @@
+import json
+import pickle
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hqnn.config import TrialConfig, canonical_config, control_configs, flat_params, load_config
+from hqnn.errors import UserError
+from hqnn.sweep import compose_config
+
+CONF = Path(__file__).parents[2] / "conf"
+
+
+@pytest.mark.parametrize(
+    ("mapping", "message"),
+    [
+        ({"layer": 2}, "Unknown key layer. Did you mean layers?"),
+        ({"trainer": {"epoch": 2}}, "Unknown key trainer.epoch. Did you mean epochs?"),
+        ({"data": {"clases": [1, 2]}}, "Unknown key data.clases. Did you mean classes?"),
+        ({"model": {"name": "linear", "kernel": 2}}, "Unknown key model.kernel."),
+        ({"layers": 0}, "layers=0: should be greater than or equal to 1"),
+        ({"layers": 2.5}, "layers=2.5: should be a valid integer"),
+        ({"layers": True}, "layers=True: should be a valid integer"),
+        ({"qubits": "four"}, "qubits=four: should be a valid integer"),
+        ({"shots": -1}, "shots=-1: should be exact, or a whole number from 1"),
+        ({"shots": 0}, "shots=0: should be exact"),
+        ({"observable": "w"}, "observable=w: should be 'x', 'y' or 'z'"),
+        ({"circuit": "strng"}, "circuit=strng: should be one of strong, basic"),
+        ({"model": "resnet"}, "model=resnet: should be one of quanv"),
+        ({"model": {"kernel": [2, 0]}}, "model.kernel=[2, 0]: should be a positive integer or"),
+        ({"trainer": {"lr": float("nan")}}, "trainer.lr=nan: should be a finite number"),
+        ({"trainer": {"lr": True}}, "trainer.lr=True: should be a valid number"),
+        ({"trainer": 3}, "trainer=3: should be a section with the keys epochs"),
+        ({"seed": -1}, "seed=-1"),
+        ({"device": "gpu"}, "device=gpu: should be cpu, cuda or cuda:N"),
+        ({"study": "../up"}, "should be a folder's name"),
+        ({"model": "mlp", "control": "frozen"}, "control=frozen needs a circuit"),
+    ],
+)
+def test_bad_values_are_named(mapping, message):
+    with pytest.raises(UserError) as caught:
+        load_config(mapping)
+    assert message in str(caught.value)
+
+
+def test_values_as_people_type_them():
+    typed = {"observable": "X", "shots": 1e3, "qubits": "9", "study": 2027, "eval_backend": "lima"}
+    config = load_config(typed | {"layers": np.int64(2), "trainer": {"lr": "1e-3", "optimizer": "Adam"}})
+    assert (config.observable, config.shots, config.qubits, config.layers) == ("x", 1000, 9, 2)
+    assert (config.study, config.eval_backend) == ("2027", ("lima",))
+    assert (config.trainer.lr, config.trainer.optimizer) == (0.001, "adam")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "vqc",
+        {"kernel": [2, 3]},
+        {"function": "a.py:f"},
+        {"function": "a.py:f", "hybrid": True, "name": "mine"},
+    ],
+)
+def test_a_config_survives_json_and_pickle(model):
+    config = load_config({"model": model, "data": {"classes": [1, 9]}})
+    assert load_config(json.loads(json.dumps(asdict(config)))) == config
+    assert pickle.loads(pickle.dumps(config)) == config
+
+
+@pytest.mark.parametrize("group", ["circuit", "encoding", "model", "observable", "qubits", "shots"])
+def test_each_shipped_option_selects_itself(group):
+    for option in (CONF / group).glob("*.yaml"):
+        assert str(flat_params(compose_config([f"{group}={option.stem}"]))[group]) == option.stem
+
+
+def test_the_yaml_and_the_schema_have_the_same_defaults():
+    composed = compose_config([])
+    assert composed == TrialConfig(data=composed.data)
+
+
+def test_keys_that_cannot_matter_are_dropped():
+    def params(**mapping):
+        return flat_params(canonical_config(load_config(mapping)))
+
+    assert params(model="mlp", qubits=9, shots=10, backend="lima") == params(model="mlp")
+    assert params(circuit={"name": "basic", "seed": 1, "topology": "ring"}) == params(circuit="basic")
+    assert params(encoding={"name": "amplitude", "scale": 1}) == params(encoding="amplitude")
+    assert params(backend={"noise": 2}) == params()
+    assert params(backend={"noise": 2}, eval_backend="lima")["backend.noise"] == 2
+    assert params(circuit={"name": "random", "seed": 1})["circuit.seed"] == 1
+
+
+def test_cells_share_the_controls_that_do_not_depend_on_them():
+    cells = [
+        load_config({"circuit": circuit, "qubits": qubits, "data": "bars_and_stripes"})
+        for circuit in ("basic", "strong")
+        for qubits in (4, 9)
+    ]
+    distinct = {repr(control): control.control for cell in cells for control in control_configs(cell)}
+    counts = {kind: [*distinct.values()].count(kind) for kind in distinct.values()}
+    assert counts == {"frozen": 4, "unentangled": 4, "classical": 2, "tuned": 4}
+    on_a_table = control_configs(load_config({"model": "dressed", "data": "moons"}))
+    assert [c.model.name for c in on_a_table if c.control == "tuned"] == ["linear", "mlp", "svm"]
+
+
+def test_checking_a_config_loads_nothing_heavy():
+    code = "import sys, hqnn.config as c; c.load_config({}); print({'torch', 'pennylane'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

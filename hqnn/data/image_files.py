@@ -31,8 +31,12 @@ def decode_image(path: str, side: int) -> np.ndarray:
         mode = "L" if _is_grey(image) else "RGB"
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        image = image.convert(mode).reduce(max(1, min(image.size) // (_OVERSAMPLING * side)))
-        return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).astype(np.float32) / 255
+        if image.mode != mode:
+            image = image.convert(mode)
+        if (factor := min(image.size) // (_OVERSAMPLING * side)) > 1:
+            image = image.reduce(factor)
+        pixels = np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)
+        return pixels.transpose(2, 0, 1) / np.float32(255)
 
 
 def _is_grey(image: Image.Image) -> bool:

@@ -3,10 +3,9 @@
 import hashlib
 import json
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from hqnn.config.data import DataConfig
 from hqnn.data.dataset import Dataset, listing
@@ -14,6 +13,8 @@ from hqnn.data.preprocessing import Preprocessor
 from hqnn.data.sources import load_dataset, source_stamp
 from hqnn.data.splitting import SPLITS, split_rows
 from hqnn.errors import UserError
+
+_CACHE_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,14 @@ def load_splits(config: DataConfig) -> Splits:
     return _load_splits(config, source_stamp(config))
 
 
-@lru_cache(maxsize=4)
+def _cache_share(splits: Splits) -> int:
+    """By size, since a sweep can return to hundreds of small splits. The latest is kept however large."""
+    features = (getattr(splits, name).features for name in SPLITS)
+    components = splits.preprocessor.components
+    return min(_CACHE_BYTES, sum(array.nbytes for array in (*features, components) if array is not None))
+
+
+@cached(LRUCache(_CACHE_BYTES, getsizeof=_cache_share))
 def _load_splits(config: DataConfig, stamp: int) -> Splits:
     dataset = load_dataset(config, stamp)
     classes, labels = _encode_labels(dataset, config)
@@ -103,7 +111,8 @@ def _digest(*items: object) -> str:
             digest.update(json.dumps(item).encode())
         elif item.dtype.kind == "U":
             for path in item.tolist():
-                digest.update(Path(path).read_bytes())
+                with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs more than the read)
+                    digest.update(file.read())
         else:
             digest.update(f"{item.dtype.str}{item.shape}".encode())
             digest.update(np.ascontiguousarray(item).data)

@@ -25,7 +25,7 @@ def answer_section(design: Design) -> Section:
 
 def _answer(design: Design, rows: pd.DataFrame, task: str, suffix: str) -> Iterator[Block]:
     chosen, ranked = best_trials(rows), contenders(rows)
-    outcomes = read_outcomes(design.study.folder, chosen)
+    outcomes = read_outcomes(design, chosen)
     test = accuracy_interval(outcomes)
     controls = compare_with_controls(design, chosen)
 
@@ -43,7 +43,7 @@ def _answer(design: Design, rows: pd.DataFrame, task: str, suffix: str) -> Itera
             "not how the result would change with another seed."
         )
     else:
-        yield f"This is the mean of {len(chosen)} seeds. The intervals cover both the seeds and the luck of {samples}."
+        yield f"This is the mean of {len(chosen)} seeds. Intervals cover the seeds and the luck of {samples}."
     yield from _rivals(design, chosen, ranked)
     if late := len(configurations(rows)) - len(ranked):
         yield f"Left out of the ranking for having fewer seeds than the rest: {count(late, 'configuration')}."
@@ -71,11 +71,12 @@ def _verdict(controls: list[ControlResult]) -> str:
 
 
 def _rivals(design: Design, chosen: pd.DataFrame, ranked: pd.DataFrame) -> Iterator[str]:
-    validation = accuracy_interval(read_outcomes(design.study.folder, chosen, "val"))
+    validation = accuracy_interval(read_outcomes(design, chosen, "val"))
     if close := int((ranked["val_accuracy"] >= validation.low).sum()) - 1:
         yield (
-            f"Its lead is within the noise: the interval of its validation accuracy, {percent(validation.low)} "
-            f"to {percent(validation.high)}, also holds {count(close, 'other configuration')}."
+            "Its lead over the rest may be noise: the interval of its validation accuracy, "
+            f"{percent(validation.low)} to {percent(validation.high)}, "
+            f"also holds {count(close, 'other configuration')}."
         )
 
 

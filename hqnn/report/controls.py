@@ -64,12 +64,11 @@ def _agree(first: TrialRecord, second: TrialRecord, keys: set[str]) -> bool:
 
 
 def _compare(design: Design, kind: str, chosen: pd.DataFrame, control: pd.DataFrame) -> ControlResult | None:
-    folder = design.study.folder
-    ours = dict(zip(chosen[REPEAT], read_outcomes(folder, chosen), strict=True))
+    ours = dict(zip(chosen[REPEAT], read_outcomes(design, chosen), strict=True))
     pairs = [
         (ours[repeat], theirs, val_accuracy)
         for repeat, theirs, val_accuracy in zip(
-            control[REPEAT], read_outcomes(folder, control), control["val_accuracy"], strict=True
+            control[REPEAT], read_outcomes(design, control), control["val_accuracy"], strict=True
         )
         if ours[repeat].index.equals(theirs.index)
     ]

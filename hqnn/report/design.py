@@ -1,19 +1,23 @@
 """What a study varied, and which of its trials can fairly be compared."""
 
+import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hqnn.report.blocks import is_missing, plain
-from hqnn.results import Study, TrialRecord
+from hqnn.report.blocks import is_missing
+from hqnn.results import Study, TrialRecord, read_predictions, trial_dir
 from hqnn.results.study import varying_keys
 
 # Columns beside the trials' own settings and metrics. No config key starts with an underscore.
 TRIAL, REPEAT, CONFIG, TASK, CONTROL = "_trial", "_repeat", "_config", "_task", "_control"
+
+# Indexed by sample id: 1.0 where a trial was right, else 0.0.
+Outcomes = pd.Series
 
 _SEEDS = ("seed", "data.seed")
 _TASK_KEYS = ("data", "data.path", "data.label", "data.classes")
@@ -36,6 +40,7 @@ class Design:
     frame: pd.DataFrame
     factors: list[str]
     repeat_keys: list[str]
+    _outcomes: dict[tuple[str, str | None], dict[str, Outcomes]] = field(default_factory=dict)
 
     @cached_property
     def main(self) -> pd.DataFrame:
@@ -66,10 +71,18 @@ class Design:
         present = cell.groupby(rows.groupby([*others, REPEAT], sort=False).ngroup()).transform("nunique")
         return rows[present == np.prod([rows[key].nunique() for key in keys])]
 
+    def outcomes(self, trial: TrialRecord, split: str, backend: str | None = None) -> Outcomes:
+        """Which samples of `val` or `test` a trial got right, on its own backend or an `eval_backend`."""
+        if (key := (trial.trial_id, backend)) not in self._outcomes:
+            stored = read_predictions(trial_dir(self.study.folder, trial.trial_id), backend)
+            parts = {"val": stored.val, "test": stored.test}
+            self._outcomes[key] = {n: pd.Series(p.correct, p.ids, dtype=float) for n, p in parts.items()}
+        return self._outcomes[key][split]
+
     def describe(self, row: pd.Series) -> str:
         """A configuration as the overrides that select it within this study."""
         keys = self.factors or [key for key in ("model", "circuit", "qubits", "layers") if key in row]
-        return " ".join(f"{key}={plain(row[key])}" for key in keys if not is_missing(row[key]))
+        return " ".join(f"{key}={shlex.quote(str(row[key]))}" for key in keys if not is_missing(row[key]))
 
 
 def read_design(study: Study) -> Design:

@@ -1,14 +1,13 @@
 """Accuracy and training time against each swept key, split by circuit."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ensemble import Interval, mean_interval
-from hqnn.report.blocks import Block, Chart, Section, Table, count, listing, percent, plain, points
-from hqnn.report.design import REPEAT, Design, levels
+from hqnn.report.blocks import Block, Chart, Section, Table, count, listing, percent, points
+from hqnn.report.design import REPEAT, TASK, Design, levels
 from hqnn.report.plotting import (
     add_legend,
     dodge,
@@ -19,7 +18,7 @@ from hqnn.report.plotting import (
     short,
     show_metric,
 )
-from hqnn.report.uncertainty import over_repeats, sign
+from hqnn.report.uncertainty import gain_interval, judge_gain, mean_by_repeat, over_repeats, read_outcomes
 
 _SHOWN = ("val_accuracy", "test_accuracy", "train_seconds")
 _MOST_PANELS, _MOST_LINES, _MOST_LEVELS = 4, 5, 16
@@ -58,7 +57,9 @@ def _comparable(design: Design, keys: Sequence[str]) -> dict[str, pd.DataFrame]:
 
 def _averaged(design: Design, key: str, groups: dict[str, pd.DataFrame]) -> Iterator[Block]:
     yield effect_chart(design, key)
-    yield _contrast(key, groups)
+    if contrasts := list(_contrasts(design, key, groups)):
+        caption = f"The best value of {key} against the worst, in points of validation accuracy."
+        yield Table(f"gap_{key}", caption, contrasts, {"gap": points})
     rows = [
         ({"circuit": name} if name else {})
         | {key: level, "trials": len(cell), "seeds": cell[REPEAT].nunique()}
@@ -73,7 +74,11 @@ def _averaged(design: Design, key: str, groups: dict[str, pd.DataFrame]) -> Iter
 
 def effect_chart(design: Design, key: str, metrics: Sequence[str] = _SHOWN) -> Chart:
     """One line per value of `key` against depth, in a panel per circuit; failing that, against `key`."""
-    deep = "layers" in design.factors and key != "layers" and design.gridded[key].nunique() <= _MOST_LINES
+    deep = (
+        "layers" in design.factors
+        and key not in ("layers", "circuit")
+        and design.gridded[key].nunique() <= _MOST_LINES
+    )
     groups = _comparable(design, [key, "layers"]) if deep else {}
     if 0 < len(groups) <= _MOST_PANELS:
         x_key, line_key = "layers", key
@@ -87,10 +92,15 @@ def effect_chart(design: Design, key: str, metrics: Sequence[str] = _SHOWN) -> C
     x_levels = levels(used[x_key])
     is_ordered = not isinstance(x_levels[0], str)
 
-    figure, axes = panels(len(metrics), len(grid), height=2.0, sharex=True, sharey="row")
+    if side_by_side := len(grid) == 1:
+        figure, across = panels(1, len(metrics), height=2.3)
+        axes = across.T
+    else:
+        figure, axes = panels(len(metrics), len(grid), height=2.0, sharex=True, sharey="row")
     for column, (name, series) in enumerate(grid.items()):
         axes[0, column].set_title(short(name))
-        label_levels(axes[-1, column], x_key, x_levels)
+        for ax in axes[:, column] if side_by_side else axes[-1:, column]:
+            label_levels(ax, x_key, x_levels)
         for index, rows in enumerate(series):
             cells = {x_levels.index(level): rows[rows[x_key] == level] for level in levels(rows[x_key])}
             x = [position + dodge(index, len(series)) for position in cells]
@@ -118,29 +128,25 @@ def seeds_note(rows: pd.DataFrame) -> str:
     return f"Bars are 95% intervals over {seeds} seeds." if seeds > 1 else "A single seed: no intervals."
 
 
-def _contrast(key: str, groups: dict[str, pd.DataFrame]) -> str:
-    """For each circuit, the best value against the worst, and whether that gap is more than noise."""
-    sentences = []
+def _contrasts(design: Design, key: str, groups: dict[str, pd.DataFrame]) -> Iterator[dict[str, Any]]:
+    """For each circuit and task, the best value against the worst, and whether the gap exceeds the noise."""
     for name, group in groups.items():
-        values = levels(group[key])
-        table = group.groupby([REPEAT, group[key].map(values.index)])["val_accuracy"].mean().unstack()
-        best, worst = table.mean().idxmax(), table.mean().idxmin()
-        prefix = f"{name}: " if name else ""
-        if best == worst:
-            sentences.append(f"{prefix}no difference")
-            continue
-        # The extremes were picked after looking, so the interval is widened for every possible pair.
-        pairs = len(values) * (len(values) - 1) / 2
-        gap = mean_interval(table[best] - table[worst], level=1 - 0.05 / pairs)
-        lead = f"{plain(values[best])} leads {plain(values[worst])} by {points(gap.estimate)[1:]} points"
-        sentences.append(f"{prefix}{lead}{_judgement(gap)}")
-    return f"Best against worst {key}, on validation. {'; '.join(sentences)}."
-
-
-def _judgement(gap: Interval) -> str:
-    if np.isnan(gap.low):
-        return ", on a single seed"
-    return f" [{points(gap.low)}, {points(gap.high)}]" + ("" if sign(gap) else ", within the noise")
+        for task, rows in group.groupby(TASK):
+            cells = {level: rows[rows[key] == level] for level in levels(rows[key])}
+            order = sorted(cells, key=lambda level: over_repeats(cells[level], "val_accuracy").estimate)
+            worst, best = order[0], order[-1]
+            first, second = (
+                mean_by_repeat(cells[level][REPEAT], read_outcomes(design, cells[level], "val"))
+                for level in (best, worst)
+            )
+            gains = [first[repeat] - second[repeat] for repeat in first if repeat in second]
+            if best == worst or not gains or any(gain.hasnans for gain in gains):
+                continue  # the key changes the validation samples themselves
+            # The extremes were picked after looking, so the interval is widened for every possible pair.
+            gap = gain_interval(gains, level=1 - 0.05 / math.comb(len(cells), 2))
+            place = {column: text for column, text in (("task", task), ("circuit", name)) if text}
+            verdict = judge_gain(gap, len(gains), "better", "worse")
+            yield place | {"best": best, "worst": worst, "gap": gap, "verdict": verdict}
 
 
 def _scatter(design: Design, key: str) -> Chart:

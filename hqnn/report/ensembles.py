@@ -103,12 +103,20 @@ def _summary(accuracies: Rows, comparisons: Rows, options: Mapping[str, Any]) ->
         f"{name}={options[name]}" for name in ("where", "top", "eval_backends") if options.get(name)
     ]:
         text += f"Members were chosen with {', '.join(chosen)}. "
+    for group, rows in _first_pools(accuracies).items():
+        # The first rule at full size: picking the best of the table would be choosing on test data.
+        whole = max(rows, key=lambda row: row["size"])
+        estimate, low, high = map(percent, _accuracy(whole))
+        text += "" if group == "all" else f"For {group}: "
+        text += f"{whole['size']} members under {whole['rule']} score {estimate} [{low}, {high}] on test"
+        single = [percent(row["test_accuracy"]) for row in rows if row["rule"] == "single_mean"]
+        text += f", and the mean member {single[0]}. " if single else ". "
     if comparisons:
         winners = [_winner(row) for row in comparisons]
         text += (
             f"Of {count(len(winners), 'comparison')} of plurality voting with averaging, voting wins "
-            f"{winners.count('voting')}, averaging wins {winners.count('averaging')}, and the rest are within "
-            "the noise. They share members and are not corrected for their number."
+            f"{winners.count('voting')}, averaging wins {winners.count('averaging')}, and the rest are "
+            "within the noise. They share members and are not corrected for their number."
         )
     return text
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from math import isnan
 
 import pandas as pd
-from matplotlib.ticker import PercentFormatter
 
 from hqnn.report.blocks import Block, Chart, Section, Table, count, listing, percent
 from hqnn.report.design import REPEAT, Design, levels
-from hqnn.report.plotting import label_levels, panels, series_style, short
+from hqnn.report.plotting import as_percent, label_levels, panels, series_style, short
 from hqnn.report.ranking import configurations
 from hqnn.report.variance import Term, complete_repeats, grid_terms, surrogate_terms
 
@@ -29,12 +28,12 @@ def _blocks(design: Design) -> Iterator[Block]:
     else:
         configs = configurations(design.main)
         if len(configs) < _FEWEST_CONFIGURATIONS:
-            yield f"These {len(configs)} configurations form no full grid, and are too few to rank the keys."
+            yield f"These {len(configs)} configurations form no full grid and are too few to rank the keys."
             return
         terms, fit = surrogate_terms(configs, design.factors)
         terms.sort(key=lambda term: -term.share)
         source = (
-            f"These {len(configs):,} configurations form no full grid, so a random forest was fitted to them. "
+            f"The configurations form no full grid, so a random forest was fitted to all of them. "
             f"It accounts for {max(fit, 0):.0%} of the variation in configurations that it has not seen"
         )
         if fit < _LEAST_FIT:
@@ -76,7 +75,8 @@ def _grid_summary(terms: list[Term], grid: pd.DataFrame) -> str:
     if not real:
         return f"{source}The effect of every key and every pair is within the noise between seeds."
     return (
-        f"{source}Beyond the noise, with their shares of the variance in validation accuracy: {listing(real)}. "
+        f"{source}These exceed the noise between seeds, and have these shares of the variance in validation "
+        f"accuracy: {listing(real)}. "
         + (f"Within the noise: {listing(idle)}. " if idle else "")
         + f"Seeds and interactions of three or more keys account for {rest:.0%}."
     )
@@ -91,7 +91,7 @@ def _shares_chart(terms: list[Term]) -> Chart:
     axes.bar_label(bars, [percent(term.share) for term in shown], padding=3)
     axes.margins(x=0.15, y=0.02)
     axes.set_xlabel("share of the variance in validation accuracy")
-    axes.xaxis.set_major_formatter(PercentFormatter(1.0))
+    axes.xaxis.set_major_formatter(as_percent)
     axes.yaxis.grid(False)
     note = " Grey bars are within the noise." if "#bbbbbb" in colours else ""
     return Chart("importance", f"Each key alone, and the strongest interactions of two.{note}", figure)

@@ -6,9 +6,9 @@ import pandas as pd
 
 from hqnn.config.backend import IDEAL_BACKENDS
 from hqnn.report.blocks import Chart, Section, Table, percent, plain, points
-from hqnn.report.design import REPEAT, TRIAL, Design, settings_label
+from hqnn.report.design import REPEAT, TRIAL, Design, Outcomes, settings_label
 from hqnn.report.plotting import add_legend, panels, series_style, show_metric
-from hqnn.report.uncertainty import over_repeats, sign
+from hqnn.report.uncertainty import gain_interval, judge_gain, mean_by_repeat, over_repeats
 from hqnn.results import TrialRecord
 
 _TRAINED, _EVALUATED = "trained and tested there", "trained ideal, tested there"
@@ -20,19 +20,18 @@ def noise_section(design: Design) -> Section:
     pairs = pd.DataFrame(_pairs(design))
     if pairs.empty:
         return Section(title, [])
-    pairs["change"] = pairs["noisy"] - pairs["ideal"]
     rows = []
     for (device, how), group in pairs.groupby(["device", "how"]):
-        change = over_repeats(group, "change")
-        verdict = {1: "better", 0: "within noise", -1: "worse"}[sign(change)]
+        gains = list(mean_by_repeat(group[REPEAT], group["gain"]).values())
+        change = gain_interval(gains)
         rows.append(
             {"device": device, "how": how, "pairs": len(group)}
             | {side: over_repeats(group, side).estimate for side in ("ideal", "noisy")}
-            | {"change": change, "verdict": verdict if group[REPEAT].nunique() > 1 else "single seed"}
+            | {"change": change, "verdict": judge_gain(change, len(gains), "better", "worse")}
         )
     caption = (
-        "Mean test accuracy of the pairs that each device has, and its change in points with a 95% interval "
-        "over seeds. Devices may have different pairs, so compare changes rather than accuracies."
+        "Mean test accuracy of the pairs that each device has, and its change in points. "
+        "Devices may have different pairs, so compare changes rather than accuracies."
     )
     table = Table("noise", caption, rows, {"ideal": percent, "noisy": percent, "change": points})
     return Section(title, [_chart(pairs), table])
@@ -41,32 +40,27 @@ def noise_section(design: Design) -> Section:
 def _pairs(design: Design) -> Iterator[dict[str, object]]:
     trials = list(zip(design.main[TRIAL], design.main[REPEAT], strict=True))
     ideal = [trial for trial, _ in trials if trial.params.get("backend") in IDEAL_BACKENDS]
-    # A twin with the same shots is preferred; failing that, an exact one stands in.
     twins = {(_twin_label(trial), trial.params.get("shots")): trial for trial in ideal}
     options = [key for key in design.factors if key.startswith("backend.")]
     for trial, repeat in trials:
-        accuracy = trial.metrics["test_accuracy"]
-        if (backend := trial.params.get("backend")) in IDEAL_BACKENDS:
-            for name, noisy in trial.metrics.items():
-                device = name.removeprefix(_PREFIX)
-                if name.startswith(_PREFIX) and device not in IDEAL_BACKENDS:
-                    yield {
-                        "device": device,
-                        "how": _EVALUATED,
-                        REPEAT: repeat,
-                        "ideal": accuracy,
-                        "noisy": noisy,
-                    }
-        elif backend is not None:
+        params = trial.params
+        if params.get("backend") in IDEAL_BACKENDS:
+            for name in trial.metrics:
+                if name.startswith(_PREFIX) and (device := name.removeprefix(_PREFIX)) not in IDEAL_BACKENDS:
+                    sides = design.outcomes(trial, "test"), design.outcomes(trial, "test", device)
+                    yield _pair(device, _EVALUATED, repeat, *sides)
+        elif "backend" in params:
+            # A twin with the same shots is preferred; failing that, an exact one stands in.
             label = _twin_label(trial)
-            if twin := twins.get((label, trial.params.get("shots"))) or twins.get((label, "exact")):
-                shown = [
-                    f"{k.removeprefix('backend.')}={plain(trial.params[k])}"
-                    for k in options
-                    if k in trial.params
-                ]
-                device, clean = " ".join([str(backend), *shown]), twin.metrics["test_accuracy"]
-                yield {"device": device, "how": _TRAINED, REPEAT: repeat, "ideal": clean, "noisy": accuracy}
+            if twin := twins.get((label, params.get("shots"))) or twins.get((label, "exact")):
+                shown = [f"{k.removeprefix('backend.')}={plain(params[k])}" for k in options if k in params]
+                sides = design.outcomes(twin, "test"), design.outcomes(trial, "test")
+                yield _pair(" ".join([str(params["backend"]), *shown]), _TRAINED, repeat, *sides)
+
+
+def _pair(device: str, how: str, repeat: str, ideal: Outcomes, noisy: Outcomes) -> dict[str, object]:
+    place = {"device": device, "how": how, REPEAT: repeat}
+    return {**place, "ideal": ideal.mean(), "noisy": noisy.mean(), "gain": noisy - ideal}
 
 
 def _twin_label(trial: TrialRecord) -> str:

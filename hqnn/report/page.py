@@ -26,13 +26,13 @@ from hqnn.results.files import replace_file
 
 _SECTIONS = (
     answer_section,
+    ensembles_section,
     effects_section,
     curves_section,
     importance_section,
     pareto_section,
     diagnostics_section,
     noise_section,
-    ensembles_section,
     trials_section,
     reproduction_section,
 )

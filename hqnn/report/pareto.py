@@ -44,8 +44,8 @@ def _fronts(design: Design, configs: pd.DataFrame, where: str, suffix: str) -> I
     show_metric(axes[0, 0], "val_accuracy", None)
     add_legend(figure, "circuit", list(groups))
     caption = (
-        f"Each configuration{where}, as a mean over its seeds. The ringed ones form the Pareto front: nothing "
-        "cheaper validates as well. Small steps along it are likely to be noise."
+        f"Each configuration{where}, as a mean over its seeds. The ringed ones form the Pareto front: "
+        "nothing cheaper validates as well. Small steps along it are likely to be noise."
     )
     yield Chart(f"pareto{suffix}", caption, figure)
     for cost, front in fronts.items():

@@ -97,18 +97,24 @@ def label_levels(axes: Axes, key: str, values: Sequence[Any]) -> None:
     axes.set(xlim=(-0.4, len(labels) - 0.6), xlabel=key)
 
 
+def as_percent(fraction: float, _position: int) -> str:
+    return f"{100 * fraction:.4g}%"
+
+
 def show_metric(axes: Axes, metric: str, values: Any, which: str = "y") -> None:
     """Label an axis: percentages for accuracy, and a log scale for `values` that span a factor of 20."""
     axis = axes.yaxis if which == "y" else axes.xaxis
     axis.set_label_text(METRIC_LABELS.get(metric, metric))
     if metric.endswith("accuracy"):
-        axis.set_major_formatter(ticker.PercentFormatter(1.0))
-        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(as_percent)
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
         if which == "y" and axes.get_ylim()[1] > 1.01:
             axes.set_ylim(top=1.01)
     elif 0 < 20 * np.nanmin(values) < np.nanmax(values):
         axes.set(**{f"{which}scale": "log"})
         axes.set(**{f"{which}lim": (np.nanmin(values) / 1.6, np.nanmax(values) * 1.6)})
+        few_decades = np.nanmax(values) < 300 * np.nanmin(values)
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if few_decades else (1,), numticks=6))
         axis.set_minor_locator(ticker.NullLocator())
         axis.set_major_formatter(ticker.EngFormatter(sep="") if np.nanmax(values) > 1e4 else "{x:g}")
     elif np.nanmax(values) > 1e4:

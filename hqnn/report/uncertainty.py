@@ -1,17 +1,13 @@
 """95% intervals for accuracies, which vary with the seed and with the luck of a finite test set."""
 
 import math
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 
 from ensemble import Interval, mcnemar, mean_interval, wilson_interval
-from hqnn.report.design import REPEAT, TRIAL
-from hqnn.results import read_predictions, trial_dir
-
-# Indexed by sample id: 1.0 where a trial was right, else 0.0.
-Outcomes = pd.Series
+from hqnn.report.design import REPEAT, TRIAL, Design, Outcomes
 
 
 def over_repeats(rows: pd.DataFrame, metric: str) -> Interval:
@@ -22,9 +18,16 @@ def over_repeats(rows: pd.DataFrame, metric: str) -> Interval:
     return mean_interval(rows[metric].groupby(rows[REPEAT], sort=False).mean())
 
 
-def read_outcomes(study_dir: Path, rows: pd.DataFrame, split: str = "test") -> list[Outcomes]:
-    parts = [getattr(read_predictions(trial_dir(study_dir, t.trial_id)), split) for t in rows[TRIAL]]
-    return [pd.Series(part.correct, index=part.ids, dtype=float) for part in parts]
+def read_outcomes(design: Design, rows: pd.DataFrame, split: str = "test") -> list[Outcomes]:
+    return [design.outcomes(trial, split) for trial in rows[TRIAL]]
+
+
+def mean_by_repeat(repeats: Iterable[str], outcomes: Iterable[Outcomes]) -> dict[str, Outcomes]:
+    """For each repeat, the mean of its trials' outcomes on each sample."""
+    groups: dict[str, list[Outcomes]] = {}
+    for repeat, each in zip(repeats, outcomes, strict=True):
+        groups.setdefault(repeat, []).append(each)
+    return {repeat: _by_sample(group) for repeat, group in groups.items()}
 
 
 def accuracy_interval(repeats: Sequence[Outcomes]) -> Interval:
@@ -42,10 +45,10 @@ def difference_interval(first: Sequence[Outcomes], second: Sequence[Outcomes]) -
     return gain_interval([ours - theirs for ours, theirs in zip(first, second, strict=True)])
 
 
-def gain_interval(gains: Sequence[Outcomes]) -> Interval:
+def gain_interval(gains: Sequence[Outcomes], level: float = 0.95) -> Interval:
     """A difference in accuracy, from each repeat's difference on each sample."""
-    seeds = mean_interval([gain.mean() for gain in gains])
-    estimate, low, high = _both(seeds, mean_interval(_by_sample(gains)), gains)
+    seeds = mean_interval([gain.mean() for gain in gains], level)
+    estimate, low, high = _both(seeds, mean_interval(_by_sample(gains), level), gains)
     return Interval(estimate, max(-1.0, low), min(1.0, high))
 
 
@@ -54,8 +57,16 @@ def sign(difference: Interval) -> int:
     return int(difference.low > 0) - int(difference.high < 0)
 
 
-def _by_sample(repeats: Sequence[Outcomes]) -> Outcomes:
-    return pd.concat(repeats).groupby(level=0).mean()
+def judge_gain(gain: Interval, repeats: int, above: str, below: str) -> str:
+    if not sign(gain):
+        return "within noise"
+    return (above if sign(gain) > 0 else below) + (", on a single seed" if repeats == 1 else "")
+
+
+def _by_sample(outcomes: Sequence[Outcomes]) -> Outcomes:
+    ids, sample = np.unique(np.concatenate([each.index.to_numpy() for each in outcomes]), return_inverse=True)
+    values = np.concatenate([each.to_numpy() for each in outcomes])
+    return pd.Series(np.bincount(sample, values) / np.bincount(sample), ids)
 
 
 def _both(seeds: Interval, samples: Interval, repeats: Sequence[Outcomes]) -> Interval:

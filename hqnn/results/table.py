@@ -38,13 +38,17 @@ def trial_table(study: Study) -> tuple[list[str], list[dict[str, Any]]]:
     return list(dict.fromkeys([*leading, *(key for row in rows for key in row)])), rows
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write a table in one step. Text that a spreadsheet would run as a formula gets a leading `'`."""
+def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    """A table as CSV. Text that a spreadsheet would run as a formula gets a leading `'`."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_as_text, columns))
     writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
-    replace_file(path, text.getvalue())
+    return text.getvalue()
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    replace_file(path, csv_text(columns, rows))
 
 
 def _as_text(value: Any) -> Any:

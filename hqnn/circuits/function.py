@@ -60,7 +60,7 @@ class CircuitFunction:
 
     def draw(self) -> str:
         """The circuit as text, with a user's templates opened up."""
-        tape = self.example()
+        (tape,), _ = qml.transforms.broadcast_expand(self.example())
         gates = [part for gate in tape.operations for part in _opened(gate)]
         return qml.drawer.tape_text(
             tape.copy(operations=gates),

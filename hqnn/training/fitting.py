@@ -39,16 +39,13 @@ def fit(
             return _fit_svm(model, train, val)
         if model.config.control == "tuned":
             return _tune(model, train, val)
-        if model.config.has_circuit and model.config.backend.name == "native":
-            from hqnn.engine.kernels import warm_up
-
-            warm_up()
         return _train(Trainer(model, model.config.trainer, train, val), on_epoch, checkpoint)
 
 
 def _train(trainer: Trainer, on_epoch: OnEpoch | None, checkpoint: Checkpoint | None) -> Progress:
     if checkpoint:
         checkpoint.restore(trainer)
+    trainer.warm_up()
     progress = trainer.progress
     for epoch in range(1, trainer.config.epochs + 1):
         if epoch > len(progress.epochs):

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hqnn.backends.registry import PENNYLANE_DEVICES
 from hqnn.config.schema import TrainerConfig
 from hqnn.data import Split
 from hqnn.errors import UserError
@@ -43,6 +44,17 @@ class Trainer:
         self.progress = Progress()
         if not len(self.rows) or not model.rows(torch.as_tensor(val.labels)).any():
             raise UserError("The model's task has no training or no validation samples. Enlarge the splits.")
+
+    def warm_up(self) -> None:
+        """Take one step on blank samples, so that `Progress.seconds` holds no loading or compiling of kernels."""
+        model, config = self.model.eval(), self.model.config
+        if not config.has_circuit or config.backend.is_hardware or config.backend.name in PENNYLANE_DEVICES:
+            return  # they use none, and a step costs money or minutes
+        size = min(len(self.rows), self.config.batch_size)
+        with seeded(config.seed, Stream.WARM_UP, device=config.device):
+            outputs = model(torch.full((size, *model.shape), 0.5, device=config.device))
+            if outputs.requires_grad:
+                torch.autograd.grad(outputs.sum(), self.optimizer.parameters, allow_unused=True)
 
     def run_epoch(self) -> dict[str, float]:
         """Train for one more epoch and return its metrics; the training ones are running averages."""

@@ -2,24 +2,21 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import psutil
 import torch
 
+from hqnn.backends.configured import make_backend
 from hqnn.config import TrialConfig, canonical_config, flat_params
 from hqnn.config.models import OwnModelConfig
 from hqnn.data import Splits, load_splits
 from hqnn.errors import UserError
 from hqnn.models.classifier import Classifier
 from hqnn.results import Param, TrialRecord
-from hqnn.training.costs import estimate_bytes, estimate_seconds
+from hqnn.training.costs import Load, estimate_bytes, estimate_seconds
 from hqnn.training.fingerprint import code_fingerprint, digest
 from hqnn.training.runtime import check_device
 from hqnn.training.stored import new_model, on_backend
-
-if TYPE_CHECKING:
-    from hqnn.training.survey import CircuitSurvey
 
 
 @dataclass(frozen=True)
@@ -46,23 +43,24 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     if code := code_fingerprint(model):
         fingerprints["code"] = code
 
-    survey: CircuitSurvey | None = None
-    calibrations = {}
+    trained: list[Load] = []
+    evaluated: list[Load] = []
     if config.has_circuit:
-        from hqnn.training.survey import survey_circuits
+        from hqnn.training.survey import CircuitSurvey
 
-        survey = survey_circuits(model)
-        fingerprints["circuit"] = survey.fingerprint
+        survey = CircuitSurvey(model)
+        trained = survey.loads(config)
+        evaluated = [load for name in config.eval_backend for load in survey.loads(on_backend(config, name))]
         params["gradient"] = survey.gradient
-        if calibration := survey.check(config):
+        fingerprints["circuit"] = survey.fingerprint
+        if calibration := make_backend(config.backend).identity():
             fingerprints["calibration"] = digest(calibration)
-        calibrations = {name: digest(survey.check(on_backend(config, name))) for name in config.eval_backend}
     elif isinstance(config.model, OwnModelConfig):
         _try_forward(model, splits)
 
     shapes = [parameter.shape for parameter in model.parameters()]
     n_weights = sum(map(math.prod, shapes))
-    needed = estimate_bytes(config, splits, n_weights, survey)
+    needed = estimate_bytes(splits, n_weights, trained + evaluated)
     if needed > (memory := psutil.virtual_memory().total):
         raise UserError(
             f"qubits={config.qubits} on backend={config.backend.name} needs about {needed / 2**30:,.0f} GiB, "
@@ -72,7 +70,10 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     named = ("data", "circuit.function", "encoding.function", "model.function")
     deciding = {key: value for key, value in params.items() if not _is_under(key, named)}
     trial_id = digest([deciding, _function_name(config), shapes, fingerprints])
-    seconds = estimate_seconds(config, splits, n_weights, survey)
+    seconds = estimate_seconds(config, splits, n_weights, trained, evaluated)
+    calibrations = {
+        name: digest(make_backend(config.backend.named(name)).identity()) for name in config.eval_backend
+    }
     return PreparedTrial(trial_id, config, params, seconds, needed, fingerprints, calibrations)
 
 

@@ -23,6 +23,7 @@ class Stream(IntEnum):
     EPOCH = 1
     EVALUATION = 2
     DIAGNOSTICS = 3
+    WARM_UP = 4
 
 
 @contextmanager

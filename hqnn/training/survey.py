@@ -1,50 +1,47 @@
 """A model's circuits, traced, drawn and diagnosed. Trials with the same circuit share that work."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from hqnn.backends.configured import make_backend
+from hqnn.backends.gradients import resolve_gradient
 from hqnn.config import TrialConfig
 from hqnn.engine.circuit import Circuit
 from hqnn.errors import UserError
 from hqnn.models.classifier import Classifier
 from hqnn.models.quantum import CircuitBlock, blocks_of
+from hqnn.training.costs import Load
 from hqnn.training.fingerprint import code_fingerprint, digest
 from hqnn.training.inspection import Diagnostics, diagnose
 
 T = TypeVar("T")
 
-_MOST_KNOWN = 512
+_MOST_KNOWN = 2048
 _known: dict[tuple[str, str], Any] = {}
 
 
-@dataclass(frozen=True)
 class CircuitSurvey:
-    circuits: list[tuple[Circuit, int]]  # each with the number of inputs that one sample gives it
-    fingerprint: str
-    gradient: str
+    """The circuits of one trial's model. Nothing here runs them."""
 
-    def check(self, config: TrialConfig) -> dict[str, Any]:
-        """Refuse what `config.backend` cannot run, and return that backend's identity."""
-        backend = make_backend(config.backend)
-        if config.shots == "exact" and not backend.is_simulator:
-            raise UserError(f"shots=exact: {backend.name} is a device, which samples. Give shots=1024, say.")
-        for circuit, _ in self.circuits:
-            backend.check(circuit)
-        return backend.identity()
+    def __init__(self, model: Classifier) -> None:
+        self._blocks = _keyed_blocks(model)
+        self._traces = {key: _once("trace", key, partial(_trace, block)) for key, block in self._blocks}
+        self.fingerprint = digest([self._traces[key][1] for key, _ in self._blocks])
+        self.gradient = self._blocks[0][1].layer.gradient
 
-
-def survey_circuits(model: Classifier) -> CircuitSurvey:
-    blocks = _keyed_blocks(model)
-    traces = [_once("trace", key, partial(_trace, block)) for key, block in blocks]
-    circuits = [
-        (circuit, block.inputs_per_sample)
-        for (_, block), (traced, _) in zip(blocks, traces, strict=True)
-        for circuit in traced
-    ]
-    return CircuitSurvey(circuits, digest([hashed for _, hashed in traces]), blocks[0][1].layer.gradient)
+    def loads(self, config: TrialConfig) -> list[Load]:
+        """What each circuit costs on `config.backend`. What cannot run there is refused."""
+        backend, has_shots = make_backend(config.backend), config.shots != "exact"
+        resolve_gradient(config.gradient, backend, has_shots)
+        loads = []
+        for key, block in self._blocks:
+            for circuit in self._traces[key][0]:
+                estimate = partial(backend.estimate, circuit, has_shots)
+                seconds, size = _once("cost", f"{key}{config.backend}{has_shots}", estimate)
+                shifted = sum(bool(gate.angle.shared) for gate in circuit.gates)
+                loads.append(Load(seconds * block.inputs_per_sample, size, shifted))
+        return loads
 
 
 def draw_circuits(model: Classifier) -> str:

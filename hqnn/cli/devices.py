@@ -9,6 +9,8 @@ from rich.table import Table
 
 from hqnn.backends.ibm.calibration import Calibration, load_snapshot, snapshot_names
 
+_INVENTED = ("fractional", "nighthawk")  # test fixtures of the runtime, not calibrations of a device
+
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="hqnn devices", description="List the devices for backend=NAME.")
@@ -23,7 +25,7 @@ def _overview() -> Table:
     table = _table("backend", "qubits", "family", "date", "1q %", "2q %", "read %", "T1 µs", "T2 µs")
     table.caption = "Median errors and coherence times of the working qubits and gates."
     for device in sorted(map(load_snapshot, snapshot_names()), key=lambda device: device.n_qubits):
-        if not device.usable:
+        if device.name in _INVENTED:
             continue
         qubits = [device.qubits[index] for index in device.usable]
         links = [gate.error for (_, where), gate in device.gates.items() if len(where) == 2]

@@ -10,7 +10,7 @@ import torch
 from hqnn.backends.configured import jobs_dir
 from hqnn.backends.ibm.ledger import Ledger
 from hqnn.backends.ibm.usage import Usage, batch_usage, duration, expected_repetition_delay
-from hqnn.backends.interface import Backend, Program, Run, Shots
+from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
 from hqnn.config import TrialConfig, flat_params
 from hqnn.data import load_splits
 from hqnn.engine.circuit import Circuit, Parameters
@@ -89,6 +89,9 @@ class _Meter(Backend):
 
     def __init__(self, name: str) -> None:
         self.name, self.usage, self.repeats = name, Usage(), 1
+
+    def estimate(self, circuit: Circuit, shots: bool) -> Cost:
+        return Cost(0.0, 0)
 
     def prepare(self, circuit: Circuit) -> Program:
         return _Metered(self, circuit.n_outputs)

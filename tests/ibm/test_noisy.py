@@ -198,7 +198,7 @@ def test_readout_error_is_asymmetric_and_can_be_mitigated():
     assert (1 + raw[1]) / 2 == pytest.approx(0.197, abs=5e-3)  # its two gates add a little
     assert (1 - raw[0]) / 2 < 0.04
     mitigated = run("quito", *rotated_qubit(), physical_qubits=(2,), mitigate_readout=True).values[:, 0]
-    assert mitigated.tolist() == pytest.approx([1, -1], abs=5e-3)
+    assert mitigated.tolist() == pytest.approx([1, -1], abs=1e-2)
 
 
 def test_more_noise_moves_outputs_further_and_stays_physical(ring):

@@ -13,13 +13,13 @@ from hqnn.backends.ibm.ledger import Ledger
 from hqnn.backends.ibm.placement import check_fit
 from hqnn.backends.ibm.preparation import needs_phases, preparation_angles
 from hqnn.backends.ibm.readout import Reader
-from hqnn.backends.interface import Backend, Program, Run, Shots
-from hqnn.backends.native import Cost
+from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit, Parameters
-from hqnn.engine.sampling import MOST_MEASURED_WIRES, Draws
+from hqnn.engine.sampling import Draws
 from hqnn.errors import UnsupportedCircuitError, UserError
 
+_MOST_MEASURED_WIRES = 30  # outcomes are int32
 _MOST_MITIGATED_WIRES = 10  # in one output, whose 2**wires frequencies are tallied
 
 
@@ -31,7 +31,7 @@ class HardwareBackend(Backend):
             load_snapshot(config.name.removeprefix("fake_"))  # refuses an unknown name
         self.name, self.config, self.ledger = config.name, config, ledger
 
-    def check(self, circuit: Circuit) -> None:
+    def _check(self, circuit: Circuit) -> None:
         """Refuse what can be refused without asking IBM. Which qubits work today, only IBM knows."""
         snapshot = self.name.partition("_")[2]
         if self.name.startswith("fake_"):
@@ -40,9 +40,9 @@ class HardwareBackend(Backend):
             raise UnsupportedCircuitError(
                 f"The circuit needs {circuit.n_wires} qubits, and {self.name} has {size}."
             )
-        if len(circuit.measured) > MOST_MEASURED_WIRES:
+        if len(circuit.measured) > _MOST_MEASURED_WIRES:
             raise UnsupportedCircuitError(
-                f"The circuit measures {len(circuit.measured)} wires; at most {MOST_MEASURED_WIRES} can be."
+                f"The circuit measures {len(circuit.measured)} wires; at most {_MOST_MEASURED_WIRES} can be."
             )
         widest = max(map(len, circuit.parities + circuit.marginals))
         if self.config.mitigate_readout and widest > _MOST_MITIGATED_WIRES:
@@ -53,11 +53,12 @@ class HardwareBackend(Backend):
 
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
         """Of this machine's time and memory, that is: the device's is the budget's matter."""
+        self._check(circuit)
         return Cost(0.0, 0)
 
     def prepare(self, circuit: Circuit) -> HardwareProgram:
         """IBM is first contacted when the program runs."""
-        self.check(circuit)
+        self._check(circuit)
         return HardwareProgram(circuit, self.config, self.ledger)
 
 

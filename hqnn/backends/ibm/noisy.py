@@ -15,12 +15,12 @@ from hqnn.backends.ibm.calibration import load_snapshot
 from hqnn.backends.ibm.placement import check_fit, place
 from hqnn.backends.ibm.preparation import as_gates, needs_phases, preparation_angles
 from hqnn.backends.ibm.readout import Reader
-from hqnn.backends.interface import Backend, Program, Run, Shots
-from hqnn.backends.native import Cost
+from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Angle, AngleMap, Circuit, Parameters, Terms
 from hqnn.engine.density import PASSES_PER_GRADIENT, SECONDS_PER_ENTRY, DensitySimulator, warm_up
 from hqnn.engine.density.plan import TAPE_ENTRIES, DensityPlan, plan_density
+from hqnn.engine.kernels.distinct import find_distinct
 from hqnn.engine.lanes import VECTOR_BYTES
 from hqnn.engine.sampling import Draws, draw
 from hqnn.errors import UnsupportedCircuitError
@@ -39,7 +39,7 @@ class NoisyBackend(Backend):
         load_snapshot(config.name)  # refuses an unknown name
         self.name, self.config = config.name, config
 
-    def check(self, circuit: Circuit) -> None:
+    def _check(self, circuit: Circuit) -> None:
         """Refuse a circuit that is too large, without transpiling it."""
         check_fit(circuit, load_snapshot(self.name), self.config)
         if circuit.n_wires > MOST_QUBITS:
@@ -50,6 +50,7 @@ class NoisyBackend(Backend):
 
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
         """Roughly, for the outputs and their gradient, without transpiling."""
+        self._check(circuit)
         size = 4**circuit.n_wires
         couplings = sum(len(gate.wires) - 1 for gate in as_gates(circuit, False).gates)
         work = size * (1 + _ENTRIES_PER_GATE * couplings)
@@ -57,7 +58,7 @@ class NoisyBackend(Backend):
         return Cost(seconds, (2 * size + min(work, TAPE_ENTRIES)) * VECTOR_BYTES)
 
     def prepare(self, circuit: Circuit) -> NoisyProgram:
-        self.check(circuit)
+        self._check(circuit)
         warm_up()
         return NoisyProgram(circuit, self.config)
 
@@ -170,10 +171,9 @@ def _angle_map(circuit: Circuit, n_free: int, turns: list[Terms]) -> AngleMap:
 
 def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each distinct row first stands, and which of them each row is."""
-    if rows.size == 0:
-        return np.arange(min(len(rows), 1)), np.zeros(len(rows), np.int64)
-    keys = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
-    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+    first, which = np.empty((2, len(rows)), np.int64)
+    count = find_distinct(np.ascontiguousarray(rows).view(np.uint32), first, which)
+    return first[:count], which
 
 
 @cache

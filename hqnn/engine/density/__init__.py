@@ -10,7 +10,7 @@ from hqnn.engine.density.plan import DensityPlan, Turn, plan_density
 from hqnn.engine.lanes import VECTOR_BYTES
 from hqnn.engine.threads import share_out
 
-SECONDS_PER_ENTRY = 7e-11  # of `DensityPlan.work`, for one input in one pass
+SECONDS_PER_ENTRY = 1.3e-10  # of `DensityPlan.work`, for one input in one pass
 PASSES_PER_GRADIENT = 3
 _SCRATCH_BYTES = 2**30  # for all threads together
 

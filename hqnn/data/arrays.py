@@ -91,9 +91,10 @@ def _opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
         if path.suffix.lower() == ".npy":
             yield {"x": np.load(path, mmap_mode="r")}
             return
-        with np.lib.npyio.NpzFile(path) as arrays:
-            if (size := sum(member.file_size for member in arrays.zip.infolist())) > _MAX_BYTES:
+        with zipfile.ZipFile(path) as archive:
+            if (size := sum(member.file_size for member in archive.infolist())) > _MAX_BYTES:
                 raise UserError(f"{path} unpacks to {size:,} bytes; the limit is {_MAX_BYTES:,}.")
+        with np.load(path) as arrays:
             yield arrays
     except UserError:
         raise

@@ -35,8 +35,8 @@ def decode_image(path: str, side: int) -> np.ndarray:
             image = image.convert(mode)
         if (factor := min(image.size) // (_OVERSAMPLING * side)) > 1:
             image = image.reduce(factor)
-        pixels = np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)
-        return pixels.transpose(2, 0, 1) / np.float32(255)
+        levels = np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)
+        return levels.transpose(2, 0, 1) / np.float32(255)
 
 
 def _is_grey(image: Image.Image) -> bool:

@@ -13,7 +13,7 @@ from hqnn.errors import UserError
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_it_passes_scikit_learns_checks():
-    results = check_estimator(HybridClassifier(qubits=2, layers=1, epochs=5, lr=0.1), on_fail=None)
+    results = check_estimator(HybridClassifier(), on_fail=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
     assert len(results) > 50
 

@@ -45,7 +45,8 @@ def _distinct(grid: Grid, column: int, as_written: bool) -> tuple[list[str], np.
     # Exporters write the whole numbers of a column with gaps as 1.0.
     spellings = [re.sub(r"^(-?\d+)[.,]0+$", r"\1", tidy(cell)) for cell in encoded.dictionary.to_pylist()]
     names = sorted(set(spellings), key=lambda name: (_loosely(name), name))
-    codes = _indexes(spellings, tuple(names)).astype(np.int64)[np.from_dlpack(encoded.indices)]
+    rows: np.ndarray = np.from_dlpack(encoded.indices)
+    codes = _indexes(spellings, tuple(names)).astype(np.int64)[rows]
     for code in range(1, len(names)):
         if not as_written and _loosely(names[code]) == _loosely(names[code - 1]):
             rare, common = sorted((code, code - 1), key=lambda code: np.count_nonzero(codes == code))

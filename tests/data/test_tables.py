@@ -81,6 +81,7 @@ def test_a_table_saved_otherwise_reads_the_same(write, text):
         (CLEAN.replace("length", "mass"), "2 columns named 'mass'"),
         (CLEAN.replace("species", "kind"), "no columns named 'species'.*'island', 'kind'"),
         ("name,species\n" + "".join(f"bird{i},a\n" for i in range(30)), "30 different texts.*data.ignore"),
+        ("1,2,a\n3,4,species\n5,6,b\n", "line 1: data before any header"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "is empty"),
@@ -105,6 +106,10 @@ def test_columns_can_be_ignored_or_declared_categorical(write):
     dataset = read(write(text), "y", ignore=("column_1", "Note"), categorical=("zip", "gene"))
     assert dataset.columns == (Column("zip", ("01234", "99")), Column("gene", ("AA", "Aa")))
     assert dataset.labels.tolist() == [10, 2]
+
+
+def test_a_thousand_is_not_the_label_one(write):
+    assert read(write("x;species\n1;1\n2;1.000\n")).labels.tolist() == ["1", "1.000"]
 
 
 def test_a_row_counter_is_pointed_out(write, caplog):

@@ -42,8 +42,8 @@ def match_categories(grid: Grid, column: int, categories: tuple[str, ...]) -> np
 
 def _distinct(grid: Grid, column: int, as_written: bool) -> tuple[list[str], np.ndarray]:
     encoded = grid.cells[column].dictionary_encode()
-    # Exporters write the whole numbers of a column with gaps as 1.0.
-    spellings = [re.sub(r"^(-?\d+)[.,]0+$", r"\1", tidy(cell)) for cell in encoded.dictionary.to_pylist()]
+    # Exporters write the whole numbers of a column with gaps as 1.0. But 1.000 may be a thousand.
+    spellings = [re.sub(r"^(-?\d+)[.,]00?$", r"\1", tidy(cell)) for cell in encoded.dictionary.to_pylist()]
     names = sorted(set(spellings), key=lambda name: (_loosely(name), name))
     rows: np.ndarray = np.from_dlpack(encoded.indices)
     codes = _indexes(spellings, tuple(names)).astype(np.int64)[rows]

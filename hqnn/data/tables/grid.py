@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -123,7 +124,18 @@ def _find_header(path: Path, text: str, wanted: Sequence[str]) -> Header:
     def fit(header: Header) -> tuple[int, int]:
         return len(folded & set(map(_folded, header.names))), sum(map(bool, header.names))
 
-    return max(candidates, key=fit)
+    header = max(candidates, key=fit)
+    for row in candidates:
+        above = row.separator == header.separator and row.line < header.line
+        if above and len(row.names) == len(header.names) and _is_mostly_numbers(row.names):
+            raise UserError(
+                f"{path}, line {row.line}: data before any header. Add a row of column names above it."
+            )
+    return header
+
+
+def _is_mostly_numbers(cells: list[str]) -> bool:
+    return 2 * sum(bool(re.fullmatch(r"[-+]?[\d.,]+", cell)) for cell in cells) > len(cells)
 
 
 def _parse(path: Path, text: str, header: Header) -> list[pa.Array]:

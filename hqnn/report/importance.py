@@ -33,8 +33,8 @@ def _blocks(design: Design) -> Iterator[Block]:
         terms, fit = surrogate_terms(configs, design.factors)
         terms.sort(key=lambda term: -term.share)
         source = (
-            f"The configurations form no full grid, so a random forest was fitted to all of them. "
-            f"It accounts for {max(fit, 0):.0%} of the variation in configurations that it has not seen"
+            "The configurations form no full grid, so a random forest was fitted to them. "
+            f"It accounts for {max(fit, 0):.0%} of the variation in those that it has not seen"
         )
         if fit < _LEAST_FIT:
             yield f"{source}: too little to tell any key's effect from noise."

@@ -36,7 +36,7 @@ class BackendConfig:
         if (self.hardware or self.name == "ibm") and not self.is_hardware:
             raise UserError(
                 f"backend=ibm needs backend.name=<device>, got {self.name!r}: a device of your account, "
-                "such as ibm_fez, or a local rehearsal, such as fake_lima. eval_backend takes these names too."
+                "such as ibm_fez, or a local rehearsal, such as fake_lima. eval_backend takes such names."
             )
         for key in ("noise", "budget_seconds", "seed"):
             if not 0 <= getattr(self, key) < math.inf:

@@ -149,6 +149,31 @@ def test_without_noise_outputs_and_gradients_are_ideal(ring, name):
     )
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_random_circuits_survive_the_transpiler(seed):
+    """Few kinds of gate and angle, so that the optimiser finds rotations to merge and swaps to elide."""
+    rng = np.random.default_rng(seed)
+    angles = [Angle(np.pi / 2), Angle(0.7), Angle(shared=((0, -1.0),)), Angle(1.0, ((1, 0.5),), ((0, 2.0),))]
+    gates = [Gate("RY", (w,), angles[3]) for w in range(4)]
+    for name in rng.choice(["RX", "RY", "RZ", "RZ", "CNOT", "CZ", "SWAP"], 20).tolist():
+        a, b = rng.permutation(4)[:2].tolist()
+        if name == "SWAP":
+            gates += [Gate("CNOT", wires) for wires in ((a, b), (b, a), (a, b))]
+        else:
+            gates.append(Gate(name, (a,), angles[rng.integers(4)]) if name[0] == "R" else Gate(name, (a, b)))
+    circuit = Circuit(4, tuple(gates), 2, 1, parities=((0, 3),), marginals=((3, 1),))
+    parameters = Parameters(*(torch.tensor(rng.normal(size=n), requires_grad=True) for n in (2, (3, 1))))
+    result = run(
+        ["lima", "fez", "peekskill"][seed % 3], circuit, parameters, noise=0, optimization_level=seed % 4
+    )
+    expected = ideal(circuit, parameters)
+    torch.testing.assert_close(result.values, expected)
+    upstream = torch.tensor(rng.normal(size=expected.shape))
+    torch.testing.assert_close(
+        result.pullback(upstream)[:2], torch.autograd.grad(expected, parameters[:2], upstream)
+    )
+
+
 def test_unmeasured_and_untouched_wires(ring):
     circuit, parameters = ring(3)
     circuit = replace(circuit, n_wires=5, parities=((1,), (4,)), marginals=())

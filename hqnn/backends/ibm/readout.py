@@ -47,7 +47,7 @@ class Reader:
         parities = [[inverse[wire] @ [[1], [-1]] for wire in wires] for wires in circuit.parities]
         marginals = [[inverse[wire] for wire in wires] for wires in circuit.marginals]
         self._tallied = replace(circuit, parities=(), marginals=circuit.parities + circuit.marginals)
-        self._correction = block_diag(*(reduce(np.kron, part, np.eye(1)) for part in parities + marginals))
+        self._correction = block_diag(*(reduce(np.kron, [np.eye(1), *part]) for part in parities + marginals))
 
     def means(self, draws: Draws) -> np.ndarray:
         means = draws.means(self._tallied)

@@ -14,7 +14,7 @@ BINS = 75
 
 
 def expressibility(fidelities: np.ndarray, qubits: int) -> float:
-    """The KL divergence of the fidelities' histogram from that of Haar-random states. 0 is the most expressive."""
+    """The KL divergence of the fidelities' histogram from Haar-random states'. 0 is the most expressive."""
     found = np.histogram(fidelities.clip(0, 1), BINS, (0, 1))[0] / len(fidelities)
     # Haar's P(F > f) is (1 - f)^(2^n - 1), which underflows from 8 qubits on unless kept as a logarithm.
     log_tail = np.append((2.0**qubits - 1) * np.log1p(-np.arange(BINS) / BINS), -np.inf)
@@ -24,7 +24,7 @@ def expressibility(fidelities: np.ndarray, qubits: int) -> float:
 
 
 def meyer_wallach(bloch_vectors: np.ndarray) -> float:
-    """The mean Q = 2 (1 - mean purity of one qubit), from (3, states, qubits). Product states have 0, GHZ 1."""
+    """The mean Q = 2 (1 - mean purity of one qubit), from (3, states, qubits). GHZ states have 1."""
     return round(float(1 - np.square(bloch_vectors).sum(0).mean()), 12) + 0.0
 
 

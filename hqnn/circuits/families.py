@@ -46,7 +46,7 @@ def tree(config: CircuitConfig, qubits: int, layers: int) -> Ansatz:
 
 
 def random(config: CircuitConfig, qubits: int, layers: int) -> Ansatz:
-    """`RandomLayers`: rotations on random qubits, three in ten gates an entangler. Weights: (layers, qubits)."""
+    """`RandomLayers`: random rotations, and three in ten gates an entangler. Weights: (layers, qubits)."""
     return Ansatz(
         (layers, qubits), partial(_random_layer, config, _random_layout(config.seed, qubits, layers))
     )

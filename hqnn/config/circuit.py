@@ -40,11 +40,16 @@ ENCODINGS = {
 }
 
 
-def check_name(section: str, name: str, function: str | None, known: dict[str, Any]) -> None:
+def checked_name(section: str, name: str, function: str | None, known: dict[str, Any]) -> str:
+    """The name for results. A user's function never goes by the name of a built-in that it replaces."""
     if function is None and name not in known:
         raise UserError(
             f"{section}={name}: should be one of {', '.join(known)}, or give {section}.function=FILE.py:NAME"
         )
+    if function is None or name not in known:
+        return name
+    own = function.rpartition(":")[2]
+    return f"own_{own}" if own in known else own
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class CircuitConfig(Section):
     options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_name("circuit", self.name, self.function, FAMILIES)
+        object.__setattr__(self, "name", checked_name("circuit", self.name, self.function, FAMILIES))
 
 
 @dataclass(frozen=True)
@@ -74,4 +79,4 @@ class EncodingConfig(Section):
     options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_name("encoding", self.name, self.function, ENCODINGS)
+        object.__setattr__(self, "name", checked_name("encoding", self.name, self.function, ENCODINGS))

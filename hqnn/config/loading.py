@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from hqnn.config.circuit import check_name
+from hqnn.config.circuit import checked_name
 from hqnn.config.models import MODELS, ModelConfig, OwnHybridConfig, OwnModelConfig
 from hqnn.config.schema import TrialConfig
 from hqnn.errors import UserError
@@ -32,11 +32,15 @@ def load_config(mapping: Mapping[str, Any]) -> TrialConfig:
 
 
 def _load_model(values: dict[str, Any]) -> ModelConfig:
-    if values.get("function"):
-        return _validate(OwnHybridConfig if values.pop("hybrid", False) else OwnModelConfig, values, "model")
-    name = str(values.get("name", "quanv"))
-    check_name("model", name, None, MODELS)
-    return _validate(resolve_name(MODELS[name]), values, "model")
+    name, function = str(values.get("name", "quanv")), values.get("function")
+    checked = checked_name("model", name, str(function) if function else None, MODELS)
+    if not function:
+        return _validate(resolve_name(MODELS[name]), values, "model")
+    # `model.function=...` is typed on top of a built-in model's keys.
+    replaced = dataclasses.fields(resolve_name(MODELS[name])) if name in MODELS else ()
+    values = {key: values[key] for key in values.keys() - {field.name for field in replaced}}
+    section = OwnHybridConfig if values.pop("hybrid", False) else OwnModelConfig
+    return _validate(section, values | {"name": checked}, "model")
 
 
 def _validate(section: type[T], values: dict[str, Any], *prefix: str) -> T:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal
 
+from pydantic import Field
+
 from hqnn.config.fields import Count, Section, allowing
 
 Window = Annotated[Count | tuple[Count, Count], allowing("a positive integer or [height,width]")]
@@ -34,8 +36,8 @@ class QuanvConfig(ModelConfig):
     name: str = "quanv"
     kernel: Window | None = None  # the square with one pixel per qubit
     stride: Window | None = None  # the kernel
-    stages: Count = 1
-    filters: Count = 1
+    stages: Annotated[Count, Field(le=8)] = 1
+    filters: Annotated[Count, Field(le=256)] = 1
     channels: Literal["separate", "joint"] = "separate"
 
 
@@ -59,8 +61,8 @@ class MlpConfig(ModelConfig):
     builder = "hqnn.models.classical:Mlp"
 
     name: str = "mlp"
-    hidden: Count = 64
-    depth: Count = 1
+    hidden: Annotated[Count, Field(le=4096)] = 64
+    depth: Annotated[Count, Field(le=16)] = 1
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class CnnConfig(ModelConfig):
     builder = "hqnn.models.classical:Cnn"
 
     name: str = "cnn"
-    filters: Count = 8
+    filters: Annotated[Count, Field(le=256)] = 8
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from hqnn.config.fields import AnyCase, Count, Names, NonNegative, Positive, Sec
 from hqnn.config.models import ModelConfig, QuanvConfig
 from hqnn.errors import UserError
 
+MOST_QUBIT_LAYERS = 4096
+
 Shots = Annotated[
     Literal["exact"] | Annotated[Count, Field(le=10**9)],
     AnyCase,
@@ -36,8 +38,8 @@ class TrainerConfig(Section):
 class TrialConfig(Section):
     model: ModelConfig = field(default_factory=QuanvConfig)
     circuit: CircuitConfig = field(default_factory=CircuitConfig)
-    qubits: Annotated[Count, Field(le=1024)] = 4
-    layers: Annotated[Count, Field(le=1000)] = 3
+    qubits: Annotated[Count, Field(le=64)] = 4
+    layers: Count = 3
     observable: Pauli = "z"
     shots: Shots = "exact"
     encoding: EncodingConfig = field(default_factory=EncodingConfig)
@@ -57,6 +59,11 @@ class TrialConfig(Section):
     output_dir: str = "outputs"
 
     def __post_init__(self) -> None:
+        if self.qubits * self.layers > MOST_QUBIT_LAYERS:
+            raise UserError(
+                f"layers={self.layers}: with qubits={self.qubits} it should be at most "
+                f"{MOST_QUBIT_LAYERS // self.qubits}"
+            )
         if self.control == "tuned" and self.model.quantum:
             raise UserError(f"control=tuned is for classical models, not model={self.model.name}")
         if self.control not in ("none", "tuned") and not self.model.quantum:

@@ -3,7 +3,9 @@
 import ast
 import hashlib
 import inspect
+import os
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +16,11 @@ from types import ModuleType
 from typing import Any
 
 from hqnn.errors import UserError
+
+_LIBRARY_FOLDERS = (
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    f"{Path(__file__).parents[1]}{os.sep}",
+)
 
 
 def load_function(key: str, reference: str) -> Callable[..., Any]:
@@ -42,14 +49,24 @@ def _run_file(path: Path, source: bytes) -> ModuleType:
     module = ModuleType(f"hqnn_user_{hashlib.sha256(bytes(path)).hexdigest()[:8]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # for the files beside it
     exec(compile(source, path, "exec"), vars(module))
     return module
 
 
-def source_of(key: str, reference: str) -> str:
-    """The code of the file that holds `reference`, without its comments and layout."""
-    module = inspect.getmodule(load_function(key, reference))
-    return ast.unparse(ast.parse(Path(inspect.getfile(module or sys)).read_bytes()))
+def source_of(key: str, reference: str) -> list[str]:
+    """The code, without comments and layout, of `reference`'s file and the user's files it imports."""
+    pending = [inspect.getmodule(load_function(key, reference))]
+    sources: dict[str, str] = {}
+    while pending:
+        module = pending.pop()
+        file = getattr(module, "__file__", None) or ""
+        is_library = file.startswith(_LIBRARY_FOLDERS) and bool(sources)
+        if file.endswith(".py") and file not in sources and not is_library:
+            sources[file] = ast.unparse(ast.parse(Path(file).read_bytes()))
+            pending += map(inspect.getmodule, vars(module).values())
+    return sorted(sources.values())
 
 
 @contextmanager

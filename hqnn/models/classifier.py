@@ -1,5 +1,6 @@
 """What training asks of a model."""
 
+import math
 from pkgutil import resolve_name
 
 import torch
@@ -23,6 +24,7 @@ class Classifier(nn.Module):
         self.config = config
         self.shape = shape
         self.classes = classes
+        self.width = math.prod(shape)  # the most values that one sample becomes; it sizes evaluation batches
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.cross_entropy(outputs, labels)

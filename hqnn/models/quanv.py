@@ -11,37 +11,45 @@ from hqnn.errors import UserError
 from hqnn.models.classifier import Classes, Classifier, Shape, require_images
 from hqnn.models.quantum import circuit_block
 
+MOST_VALUES_PER_IMAGE = 2**22
+
 
 class Quanvolution(nn.Module):
     """(batch, *shape) to (batch, *output_shape), both as channels, height, width."""
 
     def __init__(self, config: TrialConfig, model: QuanvConfig, shape: Shape) -> None:
         super().__init__()
+        self.shape = shape
         channels, *size = shape
         kernel = _kernel(config, model)
         stride = _pair(model.stride or kernel)
         if kernel[0] > size[0] or kernel[1] > size[1]:
             raise UserError(
                 f"A {kernel[0]}×{kernel[1]} kernel does not fit {size[0]}×{size[1]} pixels. "
-                f"Lower qubits={config.qubits}, model.kernel or model.stages={model.stages}, or raise data.size."
+                f"Lower qubits={config.qubits}, model.kernel or model.stages, or raise data.size."
             )
-        # Patches are gathered through one index, which is several times faster than unfolding each batch.
-        pixels = torch.arange(math.prod(shape)).reshape(shape)
-        patches = (
-            pixels.unfold(1, kernel[0], stride[0]).unfold(2, kernel[1], stride[1]).permute(1, 2, 0, 3, 4)
-        )
-        self.index: Tensor
-        self.register_buffer("index", patches.flatten(), persistent=False)
-
         groups = channels if model.channels == "separate" else 1
-        rows, columns = patches.shape[:2]
+        rows, columns = ((n - k) // step + 1 for n, k, step in zip(size, kernel, stride, strict=True))
         self.n_features = channels // groups * math.prod(kernel)
         self.output_shape = (groups * model.filters * config.qubits, rows, columns)
+        self.width = max(rows * columns * groups * self.n_features, math.prod(self.output_shape))
+        if self.width > MOST_VALUES_PER_IMAGE:
+            raise UserError(
+                f"The quanvolution turns one image into {self.width:,} values, and {MOST_VALUES_PER_IMAGE:,} "
+                "is the most. Raise model.stride, or lower data.size, model.filters or model.stages."
+            )
+        # Patches are gathered through one index, which is faster than unfolding each batch.
+        pixels = torch.arange(math.prod(shape)).reshape(shape)
+        patches = pixels.unfold(1, kernel[0], stride[0]).unfold(2, kernel[1], stride[1])
+        self.index: Tensor
+        self.register_buffer("index", patches.permute(1, 2, 0, 3, 4).flatten(), persistent=False)
         self.filters = nn.ModuleList(
             circuit_block(config, self.n_features, rows * columns * groups) for _ in range(model.filters)
         )
 
     def forward(self, images: Tensor) -> Tensor:
+        if images.shape[1:] != self.shape:
+            raise UserError(f"The model takes images of shape {self.shape}, not {tuple(images.shape[1:])}.")
         patches = images.flatten(1).index_select(1, self.index).view(-1, self.n_features)
         outputs = [block(patches) for block in self.filters]
         joined = torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0]
@@ -60,6 +68,7 @@ class QuanvNet(Classifier):
         for _ in range(config.model.stages):
             stages.append(Quanvolution(config, config.model, shape))
             shape = stages[-1].output_shape
+        self.width = max(self.width, *(stage.width for stage in stages))
         self.stages = nn.ModuleList(stages)
         self.head = nn.Linear(math.prod(shape), len(classes))
 

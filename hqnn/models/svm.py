@@ -52,16 +52,15 @@ class Svm(Classifier):
         from sklearn.svm import SVC
 
         features, labels = train.features.reshape(len(train.labels), -1), train.labels
-        rng = np.random.default_rng(self.config.seed)
-        few, judges = (rng.permutation(len(s.labels))[:_TUNING_SAMPLES] for s in (train, val))
-        val_features = val.features[judges].reshape(len(judges), -1)
+        few = slice(_TUNING_SAMPLES)  # the start of a split is stratified too
+        val_features = val.features[few].reshape(-1, features.shape[1])
         scale = 1 / (features.shape[1] * float(features.var() or 1))
         own, across = (_squared_distances(rows, features[few]) for rows in (features[few], val_features))
 
         def accuracy(candidate: tuple[float, float]) -> float:
             width, cost = candidate
             machine = SVC(C=cost, kernel="precomputed").fit(np.exp(-scale * width * own), labels[few])
-            return machine.score(np.exp(-scale * width * across), val.labels[judges])
+            return machine.score(np.exp(-scale * width * across), val.labels[few])
 
         width, cost = max(product(_WIDTHS, _COSTS), key=accuracy)
         self.adopt(SVC(C=cost, gamma=scale * width).fit(features, labels))

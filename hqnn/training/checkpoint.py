@@ -47,7 +47,8 @@ class Checkpoint:
         trainer.progress.facts["resumed_after_epoch"] = len(trainer.progress.epochs)
 
     def remove(self) -> None:
-        self.path.unlink(missing_ok=True)
+        for path in self.path.parent.glob(f"*{self.path.name}*"):  # with what a killed writer left
+            path.unlink(missing_ok=True)
 
 
 def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:

@@ -10,9 +10,11 @@ from hqnn.training.fitting import TUNING_DECAYS, TUNING_EPOCHS, TUNING_RATES
 
 _TRIAL_SECONDS = 0.01
 _STEP_SECONDS = 3e-4
-_CIRCUIT_STEP_SECONDS = 5e-4
+_CIRCUIT_STEP_SECONDS = 1e-3
 _SECONDS_PER_WEIGHT_AND_SAMPLE = 5e-10
 _CONVOLUTION_REUSE = 30  # multiplications per weight and sample, against one in a dense layer
+_SHOT_SECONDS = 2e-8
+_OUTCOME_SECONDS = 2.5e-7
 _FORWARD_SHARE = 1 / 3  # of a forward pass with its adjoint gradient
 _PROCESS_BYTES = 500 * 2**20  # Python with torch, PennyLane and the kernels
 
@@ -20,7 +22,8 @@ _PROCESS_BYTES = 500 * 2**20  # Python with torch, PennyLane and the kernels
 class Load(NamedTuple):
     """One circuit on one backend."""
 
-    seconds_per_sample: float  # forward and back
+    inputs_per_sample: int
+    seconds_per_input: float  # forward and back
     bytes: int
     shifted_gates: int
 
@@ -45,8 +48,21 @@ def estimate_seconds(
     for load in trained:
         passes = 1 + 2 * load.shifted_gates if config.gradient == "parameter_shift" else 1 / _FORWARD_SHARE
         forwards = train * trainer.epochs * (1 if config.control == "frozen" else passes) + judged
-        seconds += steps * _CIRCUIT_STEP_SECONDS + forwards * load.seconds_per_sample * _FORWARD_SHARE
-    return seconds + (val + test) * sum(load.seconds_per_sample for load in evaluated) * _FORWARD_SHARE
+        drawn = forwards if config.gradient == "parameter_shift" else train * trainer.epochs + judged
+        seconds += steps * _CIRCUIT_STEP_SECONDS + forwards * _forward_seconds(load)
+        seconds += drawn * load.inputs_per_sample * _sampling_seconds(config)
+    return seconds + (val + test) * sum(_forward_seconds(load) for load in evaluated)
+
+
+def _forward_seconds(load: Load) -> float:
+    return load.inputs_per_sample * load.seconds_per_input * _FORWARD_SHARE
+
+
+def _sampling_seconds(config: TrialConfig) -> float:
+    """One input's shots are drawn one by one, or as a count per outcome, whichever is quicker."""
+    if config.shots == "exact":
+        return 0.0
+    return min(config.shots * _SHOT_SECONDS, 2 ** min(config.qubits, 64) * _OUTCOME_SECONDS)
 
 
 def estimate_bytes(splits: Splits, n_weights: int, loads: Sequence[Load]) -> int:

@@ -1,6 +1,5 @@
 """A model's outputs on a whole split, and the metrics that follow from them."""
 
-import math
 import zlib
 from typing import NamedTuple
 
@@ -54,7 +53,7 @@ def model_outputs(model: Classifier, features: np.ndarray) -> Tensor:
     weights = 0
     for parameter in model.parameters():
         weights = zlib.crc32(parameter.detach().cpu().numpy().tobytes(), weights)
-    size = max(1, min(_BATCH_SAMPLES, _BATCH_VALUES // math.prod(model.shape)))
+    size = max(1, min(_BATCH_SAMPLES, _BATCH_VALUES // model.width))
     device = model.config.device
     model.eval()
     with seeded(model.config.seed, Stream.EVALUATION, weights, zlib.crc32(features.data), device=device):

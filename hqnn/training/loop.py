@@ -46,7 +46,7 @@ class Trainer:
             raise UserError("The model's task has no training or no validation samples. Enlarge the splits.")
 
     def warm_up(self) -> None:
-        """Take one step on blank samples, so that `Progress.seconds` holds no loading or compiling of kernels."""
+        """Differentiate one blank batch, so that `Progress.seconds` holds no loading of kernels."""
         model, config = self.model.eval(), self.model.config
         if not config.has_circuit or config.backend.is_hardware or config.backend.name in PENNYLANE_DEVICES:
             return  # they use none, and a step costs money or minutes

@@ -40,7 +40,7 @@ class CircuitSurvey:
                 estimate = partial(backend.estimate, circuit, has_shots)
                 seconds, size = _once("cost", f"{key}{config.backend}{has_shots}", estimate)
                 shifted = sum(bool(gate.angle.shared) for gate in circuit.gates)
-                loads.append(Load(seconds * block.inputs_per_sample, size, shifted))
+                loads.append(Load(block.inputs_per_sample, seconds, size, shifted))
         return loads
 
 

@@ -21,7 +21,7 @@ from hqnn.results import (
     trial_dir,
     write_trial,
 )
-from hqnn.results.folders import RECORD_FILE
+from hqnn.results.folders import RECORD_FILE, FileContent
 from hqnn.training.checkpoint import Checkpoint
 from hqnn.training.evaluation import judge, model_outputs
 from hqnn.training.fitting import fit
@@ -72,7 +72,8 @@ def _train(
     progress = fit(model, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=checkpoint)
 
     metrics: dict[str, float] = {"train_seconds": progress.seconds}
-    facts, predictions, files, drawing = dict(progress.facts), None, {}, None
+    facts, predictions, drawing = dict(progress.facts), None, None
+    files: dict[str, FileContent] = {}
     counted = executions(model)
     if progress.pruned:
         metrics |= next(epoch for epoch in reversed(progress.epochs) if "val_accuracy" in epoch)
@@ -112,7 +113,9 @@ def _train(
 
 
 def _evaluate(model: Classifier, splits: Splits, val_outputs: Tensor | None = None) -> _HeldOut:
-    parts, metrics, facts = [], {}, {}
+    parts = []
+    metrics: dict[str, float] = {}
+    facts: dict[str, Any] = {}
     for name, split, known in (("val", splits.val, val_outputs), ("test", splits.test, None)):
         outputs = model_outputs(model, split.features) if known is None else known
         judgement = judge(model, outputs, split.labels)

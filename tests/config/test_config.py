@@ -35,6 +35,8 @@ CONF = Path(__file__).parents[2] / "conf"
         ({"trainer": {"lr": float("nan")}}, "trainer.lr=nan: should be a finite number"),
         ({"trainer": {"lr": True}}, "trainer.lr=True: should be a valid number"),
         ({"trainer": 3}, "trainer=3: should be a section with the keys epochs"),
+        ({"qubits": 784}, "qubits=784: should be less than or equal to 64"),
+        ({"layers": 2000}, "layers=2000: with qubits=4 it should be at most 1024"),
         ({"seed": -1}, "seed=-1"),
         ({"device": "gpu"}, "device=gpu: should be cpu, cuda or cuda:N"),
         ({"study": "../up"}, "should be a folder's name"),
@@ -79,6 +81,12 @@ def test_each_shipped_option_selects_itself(group):
 def test_the_yaml_and_the_schema_have_the_same_defaults():
     composed = compose_config([])
     assert composed == TrialConfig(data=composed.data)
+
+
+def test_a_function_typed_over_a_built_in_takes_its_own_name():
+    overrides = ["model.function=a.py:net", "circuit.function=a.py:strong", "encoding.function=a.py:arcs"]
+    config = compose_config(overrides)
+    assert (config.model.name, config.circuit.name, config.encoding.name) == ("net", "own_strong", "arcs")
 
 
 def test_keys_that_cannot_matter_are_dropped():

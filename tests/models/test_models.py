@@ -70,12 +70,18 @@ def test_every_weight_tensor_gets_a_gradient(mapping):
         ((1, 8, 8), {"qubits": 6}, r"qubits=6: .* model.kernel=\[2,3\]"),
         ((1, 3, 3), {"qubits": 16}, "4×4 kernel does not fit 3×3"),
         ((1, 4, 4), {"model": {"stages": 3}}, "2×2 kernel does not fit 1×1"),
+        ((3, 999, 999), {"model": {"stride": 1}}, "is the most"),
         ((13,), {}, "model=quanv needs images"),
     ],
 )
 def test_shapes_that_a_model_cannot_use_are_refused(shape, mapping, message):
     with pytest.raises(UserError, match=message):
         build(shape, **mapping)
+
+
+def test_images_of_another_size_are_refused():
+    with pytest.raises(UserError, match=r"shape \(2, 4, 4\), not \(2, 5, 6\)"):
+        build((2, 4, 4))(IMAGES)
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -82,6 +84,15 @@ def test_own_torch_models_repeat_and_follow_their_code(tiny, tmp_path, file, mod
     assert prepare_trial(config).trial_id == first.trial_id
     file.write_text(CODE.replace("Dropout()", "Dropout(0.1)"))
     assert prepare_trial(config).trial_id != first.trial_id
+
+
+def test_a_model_follows_the_files_beside_it(tiny, tmp_path, file, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "my_parts.py").write_text("def rate(): return 0.1")
+    file.write_text("from my_parts import rate" + CODE.replace("Dropout()", "Dropout(rate())"))
+    before = prepare_trial(tiny(model=own("net"))).trial_id
+    (tmp_path / "my_parts.py").write_text("def rate(): return 0.2")
+    assert prepare_trial(tiny(model=own("net"))).trial_id != before
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from hqnn.errors import UserError
 from hqnn.models.classifier import Classes, Classifier, Shape
 from hqnn.models.quantum import circuit_block
 
+_UNSCALED_INPUTS = 64
+
 
 class DressedCircuit(Classifier):
     def __init__(self, config: TrialConfig, shape: Shape, classes: Classes) -> None:
@@ -22,8 +24,10 @@ class DressedCircuit(Classifier):
                     "angles cannot give. Use gradient=auto on a simulator, or encoding=angle."
                 )
         self.stem = nn.Linear(math.prod(shape), width)
+        # Adam moves every weight by about the learning rate, which over many inputs would saturate tanh.
+        self.gain = min(1.0, math.sqrt(_UNSCALED_INPUTS / self.stem.in_features))
         self.circuit = circuit_block(config, width)
         self.head = nn.Linear(config.qubits, len(classes))
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.head(self.circuit(self.stem(features.flatten(1)).tanh()))
+        return self.head(self.circuit((self.gain * self.stem(features.flatten(1))).tanh()))

@@ -9,6 +9,7 @@ _EXPORTS = {
     "QuantumLayer": "hqnn.models.layer",
     "predict": "hqnn.prediction",
     "load_study": "hqnn.results.table",
+    "write_report": "hqnn.report.page",
     "vote_study": "hqnn.voting",
 }
 

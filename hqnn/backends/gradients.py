@@ -17,6 +17,7 @@ from hqnn.errors import UnsupportedCircuitError, UserError
 GRADIENT_METHODS = ("auto", "adjoint", "matched", "parameter_shift", "spsa")
 SPSA_STEP = 0.1  # radians; a smaller step has less bias and more shot noise
 _SHIFTED_ANGLES_AT_ONCE = 2**24
+_NO_VALUES = torch.empty(0)
 
 
 def resolve_gradient(method: str, backend: Backend, has_shots: bool) -> str:
@@ -33,10 +34,15 @@ def resolve_gradient(method: str, backend: Backend, has_shots: bool) -> str:
     return method
 
 
+Blocks = tuple[
+    tuple[int, bool], ...
+]  # runs of (columns, whether they want a gradient), the shared ones first
+
+
 class Request(NamedTuple):
     method: str
     shots: int | None
-    trainable: Callable[[], np.ndarray]  # which columns want a gradient, the shared ones first
+    blocks: Blocks
     count_executions: Callable[[int], None]
 
 
@@ -45,13 +51,21 @@ class DifferentiableCircuit:
         self.circuit = circuit
         self.backend = backend
         self.program = backend.prepare(circuit)
+        self._trainable: dict[Blocks, np.ndarray] = {}
+
+    def trainable(self, blocks: Blocks) -> np.ndarray:
+        """The indexes of the angles that need a gradient."""
+        if blocks not in self._trainable:
+            widths, wanted = zip(*blocks, (0, False), strict=True)
+            self._trainable[blocks] = self.circuit.angles.depending_on(np.repeat(wanted, widths))
+        return self._trainable[blocks]
 
     @cached_property
     def shiftable(self) -> Program:
         return self.backend.prepare(self.circuit.with_free_angles())
 
     def __call__(self, parameters: Parameters, request: Request) -> Tensor:
-        request.count_executions(len(parameters.batched))
+        request.count_executions(parameters.batched.shape[0])
         if torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in parameters):
             return _Differentiate.apply(self, request, *parameters)
         with torch.no_grad():
@@ -70,7 +84,8 @@ class _Differentiate(torch.autograd.Function):
             )
         run = owner.program.run(parameters, shots, by_pullback)
         ctx.save_for_backward(*parts)
-        ctx.state = owner, request, shots, run._replace(values=run.values.detach())
+        # Not the values: they will refer to `ctx`, and that cycle would keep the saved states alive.
+        ctx.state = owner, request, shots, Run(_NO_VALUES, run.pullback, run.variance)
         return run.values
 
     @staticmethod
@@ -81,9 +96,9 @@ class _Differentiate(torch.autograd.Function):
             )
         owner, request, shots, run = ctx.state
         parameters, angles = Parameters(*ctx.saved_tensors), owner.circuit.angles
-        trainable = angles.depending_on(request.trainable())
+        trainable = owner.trainable(request.blocks)
         shifts = min(len(trainable), 1) if request.method == "spsa" else len(trainable)
-        request.count_executions(2 * shifts * len(upstream))
+        request.count_executions(2 * shifts * upstream.shape[0])
         if request.method in ("adjoint", "matched"):
             gradients = run.pullback(upstream)
             if request.method == "matched" and shots is not None:

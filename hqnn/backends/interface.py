@@ -28,6 +28,11 @@ class Run(NamedTuple):
     variance: Callable[[Tensor], Tensor] | None = None
 
 
+class Cost(NamedTuple):
+    seconds_per_input: float  # forward and back, on one core
+    bytes: int
+
+
 class Program(ABC):
     """One circuit, made ready for one backend."""
 
@@ -52,6 +57,10 @@ class Backend(ABC):
     @abstractmethod
     def prepare(self, circuit: Circuit) -> Program:
         """Plan or transpile `circuit`; raise `UnsupportedCircuitError` if it cannot run here."""
+
+    @abstractmethod
+    def estimate(self, circuit: Circuit, shots: bool) -> Cost:
+        """Roughly what training takes. Quick, and it refuses a circuit that is too large, as `prepare` would."""
 
     def identity(self) -> dict[str, Any]:
         """All that decides this backend's results beyond its options, such as the calibration."""

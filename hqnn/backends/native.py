@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hqnn.backends.distribution import sampled_run
-from hqnn.backends.interface import Backend, Program, Run, Shots
+from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
 from hqnn.backends.memory import require_memory
 from hqnn.backends.tensors import TensorProgram
 from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters
@@ -44,23 +43,16 @@ class NativeBackend(Backend):
     def prepare(self, circuit: Circuit) -> Program:
         return _NativeProgram(circuit, self.tensors)
 
-
-class Cost(NamedTuple):
-    seconds_per_input: float  # forward and back, on one core
-    bytes: int
-
-
-def estimate(circuit: Circuit, shots: bool) -> Cost:
-    """What training takes in float32. A state too large for this machine is refused."""
-    program = _NativeProgram(circuit, False)
-    sampled = [part.plan for part in program.parts] if shots else []
-    plans = [program.exact_plan, *sampled]
-    cycles = program.exact_plan.cycles * (1 - FORWARD_SHARE * program.reuses_states if shots else 1)
-    cycles += FORWARD_SHARE * sum(each.cycles for each in sampled)
-    largest = max(map(_state_bytes, plans))
-    return Cost(
-        cycles / CYCLES_PER_SECOND / _LANES, largest + min(64 * largest, KEPT_BYTES + _DISTRIBUTION_BYTES)
-    )
+    def estimate(self, circuit: Circuit, shots: bool) -> Cost:
+        program = _NativeProgram(circuit, False)
+        sampled = [part.plan for part in program.parts] if shots else []
+        plans = [program.exact_plan, *sampled]
+        cycles = program.exact_plan.cycles * (1 - FORWARD_SHARE * program.reuses_states if shots else 1)
+        cycles += FORWARD_SHARE * sum(each.cycles for each in sampled)
+        largest = max(map(_state_bytes, plans))
+        return Cost(
+            cycles / CYCLES_PER_SECOND / _LANES, largest + min(64 * largest, KEPT_BYTES + _DISTRIBUTION_BYTES)
+        )
 
 
 def warm_up() -> None:

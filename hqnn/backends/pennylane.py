@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hqnn.backends.distribution import DistributionProgram
-from hqnn.backends.interface import Backend, Program
+from hqnn.backends.interface import Backend, Cost, Program
 from hqnn.engine.circuit import Circuit, Parameters, Wires
 from hqnn.backends.memory import require_memory
 from hqnn.errors import UserError
@@ -33,6 +33,11 @@ class PennyLaneBackend(Backend):
                     f"backend=native and backend=lightning run on the CPU. PennyLane said: {error}"
                 ) from None
 
+    def estimate(self, circuit: Circuit, shots: bool) -> Cost:
+        per_gate = 1e-4 * self.device.startswith("lightning") + 1e-8 * 2**circuit.n_wires
+        row_bytes = _row_bytes(circuit, self.device)
+        return Cost(per_gate * len(circuit.gates), row_bytes + min(_GRAPH_BYTES, 4096 * row_bytes))
+
     def prepare(self, circuit: Circuit) -> Program:
         return _PennyLaneProgram(circuit, qml.device(self.device, wires=circuit.n_wires))
 
@@ -41,10 +46,7 @@ class _PennyLaneProgram(DistributionProgram):
     def __init__(self, circuit: Circuit, device: qml.devices.Device) -> None:
         self.device = device
         self.is_lightning = device.name.startswith("lightning")
-        # Backpropagation keeps a state for every gate; the adjoint method keeps a few in all.
-        row_bytes = 16 * 2**circuit.n_wires * (4 if self.is_lightning else 2 * len(circuit.gates) + 4)
-        require_memory(row_bytes, circuit.n_wires)
-        super().__init__(circuit, _GRAPH_BYTES // row_bytes)
+        super().__init__(circuit, _GRAPH_BYTES // _row_bytes(circuit, device.name))
 
     def probabilities(self, parameters: Parameters) -> Tensor:
         return self._execute(parameters, [qml.probs(self.circuit.measured)], "backprop")
@@ -89,6 +91,13 @@ class _PennyLaneProgram(DistributionProgram):
         parts = [torch.as_tensor(part) for part in (result if len(measurements) > 1 else [result])]
         values = torch.cat([part.reshape(tape.batch_size or 1, -1) for part in parts], dim=1)
         return values.to(batched).expand(len(batched), -1)
+
+
+def _row_bytes(circuit: Circuit, device: str) -> int:
+    """Backpropagation keeps a state for every gate; the adjoint method keeps a few in all."""
+    needed = 16 * 2**circuit.n_wires * (4 if device.startswith("lightning") else 2 * len(circuit.gates) + 4)
+    require_memory(needed, circuit.n_wires)
+    return needed
 
 
 def _subsets(wires: Wires) -> list[Wires]:

@@ -7,6 +7,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import cloudpickle
@@ -76,6 +77,11 @@ class QuantumLayer(torch.nn.Module):
         """The gradient method in use, with `auto` resolved."""
         return resolve_gradient(self._requested_gradient, self.backend, bool(self.qnode.shots))
 
+    @property
+    def setup_seconds(self) -> float:
+        """Time spent tracing, planning and transpiling since the backend was set."""
+        return self._cache.tracer.seconds + self._cache.seconds
+
     def set_backend(self, backend: str | Backend) -> None:
         """Run the same weights somewhere else from now on."""
         backend = get_backend(backend)
@@ -101,7 +107,7 @@ class QuantumLayer(torch.nn.Module):
                 0, sum(circuit.n_outputs for circuit in bound.circuits)
             )
         else:
-            request = Request(self.gradient, self.qnode.shots.total_shots, bound.trainable, self._count)
+            request = Request(self.gradient, self.qnode.shots.total_shots, bound.blocks, self._count)
             parts = [
                 run(bound.parameters, request) for run in self._cache.prepared(bound.circuits, self.backend)
             ]
@@ -142,18 +148,21 @@ class QuantumLayer(torch.nn.Module):
 class _Cache:
     def __init__(self, qnode: qml.QNode) -> None:
         self.tracer = Tracer(qnode)
+        self.seconds = 0.0
         self.latest: list[DifferentiableCircuit] = []
         self._latest_circuits: tuple[Circuit, ...] = ()
         self._prepared: dict[tuple[Circuit, ...], list[DifferentiableCircuit]] = {}
 
     def prepared(self, circuits: tuple[Circuit, ...], backend: Backend) -> list[DifferentiableCircuit]:
         if circuits is not self._latest_circuits:  # spares hashing every gate on every call
+            start = perf_counter()
             if len(self._prepared) > _MOST_PROGRAMS:
                 self._prepared.clear()
             found = self._prepared.get(circuits) or [
                 DifferentiableCircuit(each, backend) for each in circuits
             ]
             self._prepared[circuits], self.latest, self._latest_circuits = found, found, circuits
+            self.seconds += perf_counter() - start
         return self.latest
 
 

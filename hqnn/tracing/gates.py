@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from math import pi
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from hqnn.engine.circuit import Angle, Gate
 from hqnn.errors import UnsupportedCircuitError
+from hqnn.tracing.decomposition import decompose
 
 _ROTATIONS: dict[str, tuple[Any, ...]] = {
     "RX": ("RX",),
@@ -30,8 +32,6 @@ _FIXED: dict[str, tuple[tuple[Any, float], ...]] = {
     "SX": (("RX", pi / 2),),
     **dict.fromkeys(("Identity", "GlobalPhase", "Barrier", "WireCut", "Snapshot"), ()),
 }
-# PennyLane decomposes these numerically, with branches and singular points that spoil gradients.
-_BY_MATRIX = (qml.QubitUnitary, qml.ControlledQubitUnitary, qml.BlockEncode)
 
 
 class GateList:
@@ -62,7 +62,9 @@ class GateList:
             self._prepare(operation)
             return
         else:
-            for part in self._decompose(operation, written_as):
+            if isinstance(operation, qml.RandomLayers):
+                self.is_random |= not isinstance(operation.hyperparameters["seed"], Integral)
+            for part in decompose(operation, name if name == written_as else f"{name} (in {written_as})"):
                 self._add(part, written_as)
             return
         if gates:
@@ -88,26 +90,3 @@ class GateList:
         )
         self.prepared = tuple(operation.wires)
         self.wires.update(dict.fromkeys(self.prepared))
-
-    def _decompose(self, operation: Operator, written_as: str) -> list[Operator]:
-        name = written_as if operation.name == written_as else f"{operation.name} (in {written_as})"
-        trainable = _is_trainable(operation)
-        if isinstance(operation, qml.RandomLayers) and not isinstance(operation.hyperparameters["seed"], int):
-            self.is_random = True
-        if trainable and isinstance(operation, (*_BY_MATRIX, qml.StatePrep)):
-            raise UnsupportedCircuitError(
-                f"{name} has a matrix or state that needs a gradient; write it with rotation gates."
-            )
-        if operation.has_decomposition:
-            return operation.decomposition()
-        if operation.has_matrix and not trainable and not isinstance(operation, qml.QubitUnitary):
-            matrix = qml.math.toarray(operation.matrix())
-            if matrix.ndim == 2 and np.allclose(matrix @ matrix.conj().T, np.eye(len(matrix))):
-                return [qml.QubitUnitary(matrix, operation.wires)]
-        raise UnsupportedCircuitError(
-            f"{name} cannot be run: only unitary gates that PennyLane can decompose are supported."
-        )
-
-
-def _is_trainable(operation: Operator) -> bool:
-    return any(isinstance(value, Tensor) and value.requires_grad for value in operation.data)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
+import traceback
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import pennylane as qml
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
@@ -73,6 +76,9 @@ class Recording(TorchFunctionMode):
         name = func.__self__.__name__ if name == "__get__" else name
         if name in _METADATA or not self.is_replayable:
             return func(*args, **kwargs)
+        if name in ("numpy", "__array__") and (compared := _allclose_arguments()):
+            self.__torch_function__(qml.math.allclose, types, compared)
+            return func(*args, **kwargs)
         tensors: list[Tensor] = []
         reads: list[Value] = []
 
@@ -139,6 +145,17 @@ class Replay(NamedTuple):
             if (number, 0) in self.guards and values[number, 0] != self.guards[Value(number, 0)]:
                 return None
         return values
+
+
+def _allclose_arguments() -> tuple[Any, ...]:
+    """The arguments of the `qml.math.allclose` under way, if any.
+
+    PennyLane checks norms with it. It converts to NumPy, but lets nothing more than a truth value out.
+    """
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code is qml.math.allclose.__code__:
+            return tuple(frame.f_locals[name] for name in ("a", "b", "rtol", "atol"))
+    return ()
 
 
 def _outputs(result: Any) -> Any:

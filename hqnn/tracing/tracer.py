@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any, NamedTuple
 
-import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor
@@ -26,12 +26,9 @@ class Bound(NamedTuple):
 
     circuits: tuple[Circuit, ...]
     parameters: Parameters
-    blocks: list[tuple[int, bool]]  # (columns, want a gradient), the shared ones first
+    blocks: tuple[tuple[int, bool], ...]  # (columns, want a gradient), the shared ones first
     mixing: Mixing | None
     layout: Layout
-
-    def trainable(self) -> np.ndarray:
-        return np.repeat(np.array([wanted for _, wanted in self.blocks], bool), [n for n, _ in self.blocks])
 
 
 class Tracer:
@@ -41,6 +38,7 @@ class Tracer:
         self.qnode = qnode
         self._traces: dict[Any, _Trace | None] = {}
         self._retraces = 0
+        self.seconds = 0.0  # spent on tracing
 
     def bind(self, arguments: dict[str, Tensor]) -> Bound:
         """`arguments` starts with the inputs."""
@@ -51,10 +49,13 @@ class Tracer:
             self._retraces += 1
             self._traces.clear()
         if key not in self._traces and self._retraces <= _MOST_RETRACES:
-            return self._trace(key, arguments)
+            start = perf_counter()
+            bound = self._trace(key, arguments)
+            self.seconds += perf_counter() - start
+            return bound
         if trace is not None and key in self._traces:
-            if (bound := trace.bind(list(arguments.values()))) is not None:
-                return bound
+            if (replayed := trace.bind(list(arguments.values()))) is not None:
+                return replayed
             self._traces[key] = None
         return _bind_directly(lower(self.qnode, arguments), inputs)
 
@@ -125,7 +126,7 @@ def _bind_directly(lowered: Lowered, inputs: Tensor) -> Bound:
 
 def _join(
     shared: list[Tensor], batched: list[Tensor], amplitudes: Tensor | None, like: Tensor, batch: int
-) -> tuple[Parameters, list[tuple[int, bool]]]:
+) -> tuple[Parameters, tuple[tuple[int, bool], ...]]:
     def side_by_side(blocks: Sequence[Tensor], *rows: int) -> Tensor:
         blocks = [b if b.dtype == like.dtype and b.device == like.device else b.to(like) for b in blocks]
         return (
@@ -135,4 +136,4 @@ def _join(
     if amplitudes is not None:
         amplitudes = amplitudes.to(like.device, like.dtype.to_complex()).expand(batch, -1)
     parameters = Parameters(side_by_side(shared), side_by_side(batched, batch), amplitudes)
-    return parameters, [(block.shape[-1], block.requires_grad) for block in shared + batched]
+    return parameters, tuple([(block.shape[-1], block.requires_grad) for block in shared + batched])

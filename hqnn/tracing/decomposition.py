@@ -1,0 +1,73 @@
+"""One step of taking a PennyLane operation apart, such that its gradient is right at every angle."""
+
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from pennylane.operation import Operator
+from pennylane.ops import Controlled, ControlledOp, Evolution, Exp
+from torch import Tensor
+
+from hqnn.errors import UnsupportedCircuitError
+
+# PennyLane decomposes these numerically, with branches and singular points that spoil gradients.
+_BY_MATRIX = (qml.QubitUnitary, qml.ControlledQubitUnitary, qml.BlockEncode, qml.StatePrep)
+
+
+def decompose(operation: Operator, name: str) -> list[Operator]:
+    """`name` is what the user knows the operation as."""
+    tensors = [value for value in operation.data if isinstance(value, Tensor)]
+    trainable = any(tensor.requires_grad for tensor in tensors)
+    if trainable and isinstance(operation, _BY_MATRIX):
+        raise UnsupportedCircuitError(
+            f"{name} has a matrix or state that needs a gradient; write it with rotation gates."
+        )
+    if tensors and type(operation) in (Controlled, ControlledOp):
+        return _controlled(operation, name)
+    if isinstance(operation, Exp) and (parts := _pauli_rotation(operation)):
+        return parts
+    if operation.has_decomposition:
+        return operation.decomposition()
+    if operation.has_matrix and not trainable and not isinstance(operation, qml.QubitUnitary):
+        matrix = qml.math.toarray(operation.matrix())
+        if matrix.ndim == 2 and np.allclose(matrix @ matrix.conj().T, np.eye(len(matrix))):
+            return [qml.QubitUnitary(matrix, operation.wires)]
+    raise UnsupportedCircuitError(
+        f"{name} cannot be run: only unitary gates that PennyLane can decompose are supported."
+    )
+
+
+def _controlled(operation: Any, name: str) -> list[Operator]:
+    """PennyLane's own rules take no batch, and drop a rotation whose angle happens to be zero."""
+    base, controls = operation.base, list(operation.control_wires)
+    flips = [qml.X(wire) for wire, value in zip(controls, operation.control_values, strict=True) if not value]
+    if base.name == "GlobalPhase":
+        phase = qml.PhaseShift(-base.data[0], controls[-1])
+        parts = [ControlledOp(phase, controls[:-1]) if controls[:-1] else phase]
+    elif base.name in ("RY", "RZ"):
+        half, flip = base.data[0] / 2, qml.ctrl(qml.X(base.wires), controls)
+        parts = [type(base)(half, base.wires), flip, type(base)(-half, base.wires), flip]
+    elif base.name == "RX":
+        parts = [
+            qml.H(base.wires),
+            ControlledOp(qml.RZ(base.data[0], base.wires), controls),
+            qml.H(base.wires),
+        ]
+    else:
+        parts = [qml.ctrl(part, controls) for part in decompose(base, name)]
+    return [*flips, *parts, *flips]
+
+
+def _pauli_rotation(operation: Any) -> list[Operator]:
+    """PennyLane's own rule takes no torch tensor."""
+    if len(operation.base.pauli_rep or ()) != 1:
+        return []
+    if isinstance(operation, Evolution):
+        time = operation.param
+    elif qml.math.allclose(qml.math.real(operation.coeff), 0):
+        time = -qml.math.imag(operation.coeff)
+    else:
+        return []
+    ((word, weight),) = operation.base.pauli_rep.items()
+    time = time * (weight if isinstance(weight, Tensor) else float(np.real_if_close(weight)))
+    return [qml.PauliRot(2 * time, "".join(word.values()), list(word)) if word else qml.GlobalPhase(time)]

@@ -11,6 +11,8 @@ _EXPORTS = {
     "load_study": "hqnn.results.table",
     "write_report": "hqnn.report.page",
     "vote_study": "hqnn.voting",
+    "run_sweep": "hqnn.sweep.command",
+    "run_trial": "hqnn.sweep.command",
 }
 
 __all__ = list(_EXPORTS)

@@ -1,0 +1,3 @@
+_target_: optuna.samplers.CmaEsSampler
+seed: 0
+popsize: null

@@ -1,0 +1,5 @@
+import sys
+
+from hqnn.cli import main
+
+sys.exit(main())

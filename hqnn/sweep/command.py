@@ -1,0 +1,86 @@
+"""Running overrides, for the command line and for Python."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hqnn.errors import UserError
+from hqnn.sweep.forks import fork_server
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hqnn.results import TrialRecord
+    from hqnn.sweep.driver import Outcome
+
+
+def run_overrides(
+    overrides: Sequence[str],
+    config_dir: Path | str | None,
+    config_name: str = "config",
+    multirun: bool = True,
+) -> "Outcome":
+    """Compose, check and run. Without `multirun` only an experiment's own sweep is allowed."""
+    fork_server()  # first, so that the workers' imports run beside ours
+
+    from hydra._internal.callbacks import Callbacks
+    from hydra.core.plugins import Plugins
+    from hydra.types import HydraContext, RunMode
+
+    from hqnn.sweep.composition import Composer, make_loader, resolve
+
+    composer = Composer(overrides, make_loader(config_dir), config_name)
+    master = composer.master()
+    sweeper = resolve(master.hydra.sweeper)
+    if not sweeper["_target_"].endswith("HqnnSweeper"):
+        raise UserError(
+            "hydra/sweeper can only be optuna. Choose how it searches with hydra/sweeper/sampler=."
+        )
+    if not (multirun or master.hydra.mode == RunMode.MULTIRUN or sweeper["params"] or sweeper["grids"]):
+        composer.only_cell()
+
+    callbacks = Callbacks(master)
+    callbacks.on_multirun_start(config=master, config_name=config_name)
+    context = HydraContext(composer.loader, callbacks)
+    plugin = Plugins.instance().instantiate_sweeper(hydra_context=context, task_function=print, config=master)
+    outcome = plugin.sweep(list(overrides))
+    callbacks.on_multirun_end(config=master, config_name=config_name)
+    return outcome
+
+
+def run_sweep(*overrides: str, config_dir: Path | str | None = None) -> "pd.DataFrame":
+    """Run `hqnn -m` with these overrides, and return the rows of the trials that they ask for.
+
+        table = hqnn.run_sweep("study=depth", "layers=range(2,7)", "circuit=basic,strong")
+
+    A trial that fails has `state` "failed" and its reason under `error`. Bad input raises `UserError`.
+    """
+    import hqnn
+
+    outcome = run_overrides(_flatten(overrides), config_dir)
+    if not outcome.records:  # a dry run
+        import pandas as pd
+
+        return pd.DataFrame()
+    table = hqnn.load_study(outcome.study_dir)
+    return table[table.trial_id.isin([record.trial_id for record in outcome.records])].reset_index(drop=True)
+
+
+def run_trial(*overrides: str, config_dir: Path | str | None = None) -> "TrialRecord":
+    """Run `hqnn` with these overrides, and return the trial's record. Raises if the trial fails.
+
+    record = hqnn.run_trial("circuit=basic", "qubits=9")
+    record.metrics["test_accuracy"], record.epochs
+    """
+    outcome = run_overrides(_flatten(overrides), config_dir, multirun=False)
+    asked = [record for record in outcome.records if record.params["control"] == "none"] or outcome.records
+    if len(asked) != 1:
+        raise UserError(f"These overrides gave {len(asked)} trials, not one: use hqnn.run_sweep.")
+    if asked[0].state == "failed":
+        raise RuntimeError(f"Trial {asked[0].trial_id} failed: {asked[0].error}")
+    return asked[0]
+
+
+def _flatten(overrides: Sequence[str | Sequence[str]]) -> list[str]:
+    """Hydra's own `compose` takes a list, so one is accepted here too."""
+    return [each for given in overrides for each in ([given] if isinstance(given, str) else given)]

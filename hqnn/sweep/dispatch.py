@@ -1,0 +1,116 @@
+"""The loop of a sweep: a worker gets its next trial the moment it ends one."""
+
+import errno
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from hqnn.results import TrialRecord, read_trial, trial_dir, write_trial
+from hqnn.results.files import StorageError
+from hqnn.sweep.messages import Call, Epoch, Failed, Lost, Returned, Trial, Verdict
+from hqnn.sweep.sampling import Pruning
+from hqnn.sweep.schedule import Schedule
+from hqnn.sweep.settings import SweepSettings
+from hqnn.sweep.workers import Worker, wait_for_any
+
+# Jobs lost in a row without the trial finishing an epoch. Then the trial itself is the likely cause.
+_MAX_LOSSES = 3
+
+
+@dataclass
+class Dispatcher:
+    """`on_finish` gets each trial with its result; `on_note` gets what the user should hear."""
+
+    schedule: Schedule
+    workers: list[Worker]
+    study_dir: Path
+    threads: int
+    settings: SweepSettings
+    pruning: Pruning | None
+    on_finish: Callable[[Trial, TrialRecord], None]
+    on_note: Callable[[str], None]
+    _busy: dict[Worker, tuple[Trial, float]] = field(default_factory=dict)
+    _losses: Counter[str] = field(default_factory=Counter)
+    _deadline: float | None = None
+
+    def run(self) -> None:
+        while self._busy or self._has_work():
+            for worker in list(self.workers):
+                for message in worker.receive():
+                    self._handle(worker, message)
+                if worker not in self._busy:
+                    self._employ(worker)
+            if self._busy or self._has_work():
+                wait_for_any(self.workers)
+
+    def _has_work(self) -> bool:
+        return self.schedule.remaining() > 0 and (self._deadline is None or time.monotonic() < self._deadline)
+
+    def _employ(self, worker: Worker) -> None:
+        if worker.is_ready and self._has_work() and (trial := self.schedule.next()):
+            if self._deadline is None and self.settings.timeout:  # the queue's wait is not ours to spend
+                self._deadline = time.monotonic() + self.settings.timeout
+            arguments = (trial.config, self.study_dir, self.threads, self._may_prune(trial))
+            worker.send(Call("train", arguments, self.settings.trial_timeout))
+            self._busy[worker] = trial, time.time()
+        elif not self._has_work():  # an idle job would hold its share of the cluster
+            self.workers.remove(worker)
+            worker.close()
+
+    def _may_prune(self, trial: Trial) -> bool:
+        return self.pruning is not None and not trial.is_control
+
+    def _handle(self, worker: Worker, message: Any) -> None:
+        if worker not in self._busy:
+            return
+        trial, started = self._busy[worker]
+        if isinstance(message, Epoch):
+            self._losses.pop(trial.trial_id, None)
+            if self.pruning and self._may_prune(trial):
+                prune = self.pruning.should_prune(trial.trial_id, message.number, message.val_accuracy)
+                worker.send(Verdict(prune and message.number < trial.config.trainer.epochs))
+            return
+        del self._busy[worker]
+        if isinstance(message, Lost):
+            self._losses[trial.trial_id] += 1
+            if self._losses[trial.trial_id] < _MAX_LOSSES:
+                self.on_note(f"Trial {trial.trial_id} goes on in another job: {message.reason}.")
+                self.schedule.retry(trial)
+                return
+            message = Failed(
+                f"{_MAX_LOSSES} jobs ended before it finished an epoch (the last: {message.reason}); "
+                "raise hydra.launcher.timeout_min or mem_gb"
+            )
+        record = (
+            message.value if isinstance(message, Returned) else self._record_failure(trial, started, message)
+        )
+        self.schedule.finish(trial, record)
+        if self.pruning and self._may_prune(trial):
+            self.pruning.finish(record)
+        self.on_finish(trial, record)
+
+    def _record_failure(self, trial: Trial, started: float, failure: Failed) -> TrialRecord:
+        if isinstance(failure.refusal, StorageError):  # every other trial would fail the same way
+            raise failure.refusal
+        if os.strerror(errno.ENOSPC) in failure.reason:
+            raise StorageError(
+                f"{failure.reason}. Finished trials are safe: free some space and run this again."
+            )
+        record = TrialRecord(
+            trial.trial_id,
+            "failed",
+            asdict(trial.config),
+            trial.params,
+            fingerprints=trial.fingerprints,
+            error=failure.reason,
+            started=started,
+        )
+        files = {"traceback.txt": failure.traceback} if failure.traceback else {}
+        write_trial(self.study_dir, record, files=files)
+        # A complete folder stays: its worker died just after writing it, or only a later evaluation failed.
+        stored = read_trial(trial_dir(self.study_dir, trial.trial_id))
+        return stored if stored.finished >= started else replace(record, metrics=stored.metrics)

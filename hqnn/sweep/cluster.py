@@ -113,11 +113,14 @@ class JobWorker(Worker):
                     f"{_MAX_FALSE_STARTS} jobs in a row ended before they could take a trial. "
                     f"The last one's log is {self._job.paths.stderr}."
                 )
+            self._mailbox.remove()
             self._submit()
         return messages
 
     def close(self) -> None:
-        self._job.cancel(check=False)  # harmless for a job that has ended
+        self._mailbox.remove()  # which ends a running job
+        if self._cluster.kind == "slurm" and not self.is_ready:
+            self._job.cancel(check=False)
 
 
 def _make_executor(launcher: Launcher) -> submitit.AutoExecutor:
@@ -127,13 +130,9 @@ def _make_executor(launcher: Launcher) -> submitit.AutoExecutor:
     if launcher.kind == "slurm":
         # A requeued job would come back to a mailbox that the parent has given up.
         options["additional_parameters"] = options["additional_parameters"] | {"no-requeue": True}
-    # The warning of the time limit ends a job, so it must not come at the very start.
+        # The warning of the time limit ends a job, so it must leave most of the minutes to work in.
+        options["signal_delay_s"] = min(options["signal_delay_s"], 10 * options["timeout_min"])
     executor.update_parameters(
-        **{
-            f"{launcher.kind}_signal_delay_s": min(
-                options.pop("signal_delay_s", 30), 10 * options["timeout_min"]
-            )
-        },
-        **{k if hasattr(BaseQueueConf, k) else f"{launcher.kind}_{k}": v for k, v in options.items()},
+        **{k if hasattr(BaseQueueConf, k) else f"{launcher.kind}_{k}": v for k, v in options.items()}
     )
     return executor

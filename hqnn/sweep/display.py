@@ -142,9 +142,8 @@ class Display:
         for name, address in stores.items():
             self.say(f"  {name:<12}{address}")
         self.say(f"  Report      hqnn report {shlex.quote(str(self._study_dir))}")
-        self.say(
-            f"  Browse      hqnn ui{'' if output_dir == Path('outputs') else ' ' + shlex.quote(str(output_dir))}"
-        )
+        folder = "" if output_dir == Path("outputs") else f" {shlex.quote(str(output_dir))}"
+        self.say(f"  Browse      hqnn ui{folder}")
 
     def _results(self, title: str, shown: Sequence[Setting], among: Sequence[Setting]) -> None:
         if not shown:

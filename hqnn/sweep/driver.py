@@ -61,7 +61,7 @@ class Sweep:
             pruning = self._make_pruning(schedule)
             if self._settings.dry_run:
                 self._display.dry_run(schedule, allocate(schedule.forecast(), self._settings, self._launcher))
-            if not self._planner.approve(schedule.forecast()) or self._settings.dry_run:
+            if not self._planner.approve(schedule.forecast(), self._settings.dry_run):
                 return Outcome(self._study_dir, list(schedule.records.values()), True)
 
             lock = study_lock(self._study_dir)

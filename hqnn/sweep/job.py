@@ -17,6 +17,8 @@ HEARTBEAT_SECONDS = 2.0
 
 def run_job(folder: Path, patience: float) -> None:
     """Serve the mailbox in `folder` until it is removed, or the parent is silent for `patience` seconds."""
+    if not folder.exists():
+        return
     stops: list[int] = []
 
     def note(number: int, _: FrameType | None) -> None:
@@ -28,7 +30,7 @@ def run_job(folder: Path, patience: float) -> None:
 
     fork_server().preload_circuits()
     mailbox, worker = Mailbox.of_job(folder), LocalWorker()
-    with suppress(FileNotFoundError):
+    with suppress(OSError):  # the mailbox is gone, which NFS may report as a stale handle
         mailbox.send(Ready())
         heartbeat, heard = b"", time.monotonic()
         while not stops and time.monotonic() - heard < patience:

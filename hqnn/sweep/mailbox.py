@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import struct
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,9 @@ class Mailbox:
     @classmethod
     def of_job(cls, folder: Path) -> "Mailbox":
         return cls(folder / "to_job", folder / "to_parent")
+
+    def remove(self) -> None:
+        shutil.rmtree(self._incoming.parent, ignore_errors=True)
 
     def send(self, message: Any) -> None:
         content = pickle.dumps(message)

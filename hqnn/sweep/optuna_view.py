@@ -61,7 +61,7 @@ class OptunaView:
             self._study = None
             if problem := self.sync():
                 logging.getLogger(__name__).warning(
-                    "Optuna's store %s was not updated: %s. No result is lost: the same command catches it up.",
+                    "Optuna at %s is not up to date: %s. No result is lost: the same command catches it up.",
                     self.address,
                     problem,
                 )

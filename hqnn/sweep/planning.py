@@ -47,10 +47,10 @@ class Planner:
                 planned.append(checked)
         return planned
 
-    def approve(self, trials: Iterable[Trial]) -> bool:
-        """Whether trials on paid hardware may go ahead. Raises `UserError` past the budget."""
+    def approve(self, trials: Iterable[Trial], dry_run: bool) -> bool:
+        """Whether the trials may go ahead. Raises `UserError` if hardware would pass its budget."""
         configs = [trial.config for trial in trials if _uses_hardware(trial.config)]
-        return not configs or self.worker.ask("approve", configs, self.study_dir)
+        return self.worker.ask("approve", configs, self.study_dir, dry_run) if configs else not dry_run
 
     def close(self) -> None:
         if "worker" in vars(self):

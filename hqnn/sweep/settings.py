@@ -46,7 +46,7 @@ class SweepSettings(Section):
             )
         if self.prunes and len(names) > 1:
             raise UserError(
-                "hydra/sweeper/pruner needs the single objective val_accuracy: a pruned trial would look cheap."
+                "hydra/sweeper/pruner needs val_accuracy as the only objective: pruned trials look cheap."
             )
         if self.grids and not self.is_grid:
             raise UserError(
@@ -86,7 +86,7 @@ def load_launcher(options: dict[str, Any]) -> Launcher:
     kind: Any = _LAUNCHERS.get(target.rpartition(".")[2])
     if kind is None:
         raise UserError(
-            f"hydra/launcher is {target}. Allowed: basic (which uses all cores), submitit_local, submitit_slurm."
+            f"hydra/launcher is {target}. Allowed: basic (on all cores), submitit_local, submitit_slurm."
         )
     if kind == "slurm" and not shutil.which("sbatch"):
         raise UserError("hydra/launcher=submitit_slurm needs Slurm's sbatch, which is not on the PATH.")

@@ -52,11 +52,11 @@ class Tasks:
                 return [*checked, error]
         return checked
 
-    def approve(self, configs: Sequence[TrialConfig], study_dir: Path) -> bool:
+    def approve(self, configs: Sequence[TrialConfig], study_dir: Path, dry_run: bool) -> bool:
         """Hold the sweep to its budget of device time. False if the user asked only for the estimate."""
         from hqnn.training.hardware import approve_device_time
 
-        return approve_device_time([prepare_trial(config) for config in configs], study_dir)
+        return approve_device_time([prepare_trial(config) for config in configs], study_dir, dry_run)
 
     def train(self, config: TrialConfig, study_dir: Path, threads: int, may_prune: bool) -> TrialRecord:
         def on_epoch(epoch: int, metrics: dict[str, float]) -> bool:

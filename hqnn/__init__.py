@@ -8,6 +8,7 @@ _EXPORTS = {
     "HybridClassifier": "hqnn.estimator",
     "QuantumLayer": "hqnn.models.layer",
     "predict": "hqnn.prediction",
+    "load_model": "hqnn.training",
     "load_study": "hqnn.results.table",
     "write_report": "hqnn.report.page",
     "vote_study": "hqnn.voting",

@@ -49,6 +49,7 @@ class Installation:
         (self.site / "no_network.py").write_text(NO_NETWORK.format(log=str(self.log)))
         options = "--no-index --no-deps --no-build-isolation --no-compile --ignore-installed"
         self.run(f"python -m pip --disable-pip-version-check install {options} '{requirement}'", root)
+        assert self.run("python -c 'import hqnn; print(hqnn.__file__)'", root).startswith(str(self.site))
         self._borrow_compiled_kernels()
 
     def run(self, script, folder):

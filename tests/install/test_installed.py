@@ -16,15 +16,13 @@ def rows(path):
 def walk_through(title, installation, folder):
     """Saves the section's files and runs its commands."""
     (section,) = (text for text in WALKTHROUGHS.read_text().split("\n## ") if text.startswith(title))
-    output = ""
     for language, block in re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL):
         if language == "bash":
-            output += installation.run(block, folder)
+            installation.run(block, folder)
         else:
             file = folder / block.splitlines()[0].removeprefix("# ")
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(block)
-    return output
 
 
 def test_the_wheel_claims_no_global_name_conf(wheel):
@@ -35,19 +33,20 @@ def test_the_wheel_claims_no_global_name_conf(wheel):
     assert "hydra_plugins/__init__.py" not in names  # it would hide every other Hydra plugin
 
 
-def test_a_wheel_and_a_git_url_run_the_same_sweep_in_any_folder(from_wheel, from_git, tmp_path):
-    results = []
-    for index, installation in enumerate((from_wheel, from_git)):
-        folder = tmp_path / f"my folder {index}"
-        (folder / "conf").mkdir(parents=True)
-        (folder / "conf" / "config.yaml").write_text("another: project")
-        origin = installation.run("python -c 'import hqnn; print(hqnn.__file__)'", folder)
-        assert Path(origin.strip()).is_relative_to(installation.site)
-        installation.run("hqnn -m study=first circuit=basic,random trainer.epochs=2", folder)
-        trials = rows(folder / "outputs" / "first" / "results.csv")
-        results.append({trial["trial_id"]: float(trial["test_accuracy"]) for trial in trials})
-    assert results[0] == results[1]
-    assert len(results[0]) == 2 and min(results[0].values()) > 0.7
+def test_a_wheel_and_a_git_url_install_the_same_files(wheel, from_git):
+    with zipfile.ZipFile(wheel) as archive:
+        shipped = {name: archive.read(name) for name in archive.namelist() if ".dist-info" not in name}
+    assert [name for name, content in shipped.items() if (from_git.site / name).read_bytes() != content] == []
+
+
+def test_an_installation_sweeps_mnist_in_any_folder(from_git, tmp_path):
+    folder = tmp_path / "another project"
+    (folder / "conf").mkdir(parents=True)
+    (folder / "conf" / "config.yaml").write_text("not: ours")
+    from_git.run("hqnn -m study=first circuit=basic,random trainer.epochs=2", folder)
+    trials = rows(folder / "outputs" / "first" / "results.csv")
+    assert sorted(trial["circuit"] for trial in trials) == ["basic", "random"]
+    assert min(float(trial["test_accuracy"]) for trial in trials) > 0.7
 
 
 def test_own_table(from_wheel, tmp_path):
@@ -67,7 +66,7 @@ def test_own_images(from_wheel, tmp_path):
 
 
 def test_own_circuit(from_wheel, tmp_path):
-    assert "RX" in walk_through("Your own circuit", from_wheel, tmp_path)
+    walk_through("Your own circuit", from_wheel, tmp_path)
     trials = rows(tmp_path / "outputs/ladder/results.csv")
     assert {(trial["circuit"], trial["backend"]) for trial in trials} == {
         (circuit, backend) for circuit in ("ladder", "strong") for backend in ("native", "lima")

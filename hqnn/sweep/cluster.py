@@ -31,8 +31,8 @@ _PATIENCE_SECONDS = {"slurm": 120.0, "local": 10.0}
 class Cluster:
     """Submits and watches one sweep's jobs. The caller holds the study's lock."""
 
-    def __init__(self, launcher: Launcher, study_dir: Path) -> None:
-        self.kind = launcher.kind
+    def __init__(self, launcher: Launcher, study_dir: Path, has_circuits: bool) -> None:
+        self.kind, self._has_circuits = launcher.kind, has_circuits
         self._executor = _make_executor(launcher)
         self._mailboxes = study_dir / ".mailboxes"
         # Jobs that outlived an earlier parent end when their mailboxes go.
@@ -60,7 +60,7 @@ class Cluster:
         try:
             with writing(folder):
                 mailbox = Mailbox.of_parent(folder)
-                job = self._executor.submit(run_job, folder, _PATIENCE_SECONDS[self.kind])
+                job = self._executor.submit(run_job, folder, _PATIENCE_SECONDS[self.kind], self._has_circuits)
         except submitit.core.utils.FailedJobError as error:
             raise UserError(f"Slurm refused the job: {error}".strip()) from None
         self._queued.add(job.job_id)

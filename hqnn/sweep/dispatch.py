@@ -15,6 +15,7 @@ from hqnn.sweep.messages import Call, Epoch, Failed, Lost, Returned, Trial, Verd
 from hqnn.sweep.sampling import Pruning
 from hqnn.sweep.schedule import Schedule
 from hqnn.sweep.settings import SweepSettings
+from hqnn.sweep.sharing import Sharer
 from hqnn.sweep.workers import Worker, wait_for_any
 
 # Jobs lost in a row without the trial finishing an epoch. Then the trial itself is the likely cause.
@@ -35,6 +36,7 @@ class Dispatcher:
     on_note: Callable[[str], None]
     _busy: dict[Worker, tuple[Trial, float]] = field(default_factory=dict)
     _losses: Counter[str] = field(default_factory=Counter)
+    _sharer: Sharer = field(default_factory=Sharer)
     _deadline: float | None = None
 
     def run(self) -> None:
@@ -88,6 +90,7 @@ class Dispatcher:
         record = (
             message.value if isinstance(message, Returned) else self._record_failure(trial, started, message)
         )
+        record = self._sharer.record(record)
         self.schedule.finish(trial, record)
         if self.pruning and self._may_prune(trial):
             self.pruning.finish(record)

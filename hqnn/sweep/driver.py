@@ -102,7 +102,9 @@ class Sweep:
         )
         record_launch(study_dir, launch)
         views = StudyViews(study_dir)
-        optuna_view = OptunaView(study_dir, settings.storage, (trial.params for trial in schedule.preview))
+        stored = read_study(study_dir)
+        stored.warn_of_damage()
+        optuna_view = OptunaView(stored, settings.storage, (trial.params for trial in schedule.preview))
 
         def on_finish(trial: Trial, record: TrialRecord) -> None:
             display.advance(trial, record)
@@ -112,11 +114,10 @@ class Sweep:
             optuna_view.add(record)
 
         allocation = allocate(schedule.forecast(), settings, self._launcher)
-        read_study(study_dir).warn_of_damage()
         display.announce(schedule, allocation)
         with views, optuna_view, ExitStack() as running:
             running.enter_context(display.progress(schedule))
-            workers = self._start_workers(allocation.workers, running)
+            workers = self._start_workers(allocation.workers, schedule, running)
             Dispatcher(
                 schedule, workers, study_dir, allocation.threads, settings, pruning, on_finish, display.say
             ).run()
@@ -129,7 +130,7 @@ class Sweep:
             stores["MLflow"] = views.tracking_uri
         display.point_onward(stores)
 
-    def _start_workers(self, count: int, running: ExitStack) -> list[Worker]:
+    def _start_workers(self, count: int, schedule: Schedule, running: ExitStack) -> list[Worker]:
         workers: list[Worker] = []
         if self._launcher.kind == "workers":
             # A grid needs no more checking, and its checker already holds the data and the circuits.
@@ -138,7 +139,9 @@ class Sweep:
         else:
             from hqnn.sweep.cluster import Cluster
 
-            make = running.enter_context(closing(Cluster(self._launcher, self._study_dir))).make_worker
+            has_circuits = any(trial.config.has_circuit for trial in schedule.preview)
+            cluster = Cluster(self._launcher, self._study_dir, has_circuits)
+            make = running.enter_context(closing(cluster)).make_worker
         while len(workers) < count:
             workers.append(running.enter_context(closing(make())))
         return workers

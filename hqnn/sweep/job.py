@@ -15,7 +15,7 @@ HEARTBEAT_FILE = "heartbeat"
 HEARTBEAT_SECONDS = 2.0
 
 
-def run_job(folder: Path, patience: float) -> None:
+def run_job(folder: Path, patience: float, has_circuits: bool) -> None:
     """Serve the mailbox in `folder` until it is removed, or the parent is silent for `patience` seconds."""
     if not folder.exists():
         return
@@ -28,7 +28,8 @@ def run_job(folder: Path, patience: float) -> None:
     for number in (signal.SIGTERM, signal.SIGUSR2, signal.SIGINT):
         signal.signal(number, note)
 
-    fork_server().preload_circuits()
+    if has_circuits:
+        fork_server().preload_circuits()
     mailbox, worker = Mailbox.of_job(folder), LocalWorker()
     with suppress(OSError):  # the mailbox is gone, which NFS may report as a stale handle
         mailbox.send(Ready())

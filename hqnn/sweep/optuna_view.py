@@ -21,7 +21,7 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from hqnn.errors import UserError
-from hqnn.results import Param, Study, TrialRecord, read_study
+from hqnn.results import Param, Study, TrialRecord, read_launches, read_study
 from hqnn.results.study import study_folders
 from hqnn.sweep.journal import JOURNAL_FILE, open_journal
 from hqnn.sweep.lock import study_lock, try_acquire
@@ -41,9 +41,10 @@ class OptunaView:
     start, and then the study has to be written anew.
     """
 
-    def __init__(self, study_dir: Path, url: str | None = None, expected: Iterable[Params] = ()) -> None:
-        self._study_dir, self._url, self._expected = study_dir, url, list(expected)
-        self.address = without_password(url) if url else str(study_dir.parent / JOURNAL_FILE)
+    def __init__(self, folders: Study, url: str | None = None, expected: Iterable[Params] = ()) -> None:
+        self._study_dir, self._url, self._expected = folders.folder, url, list(expected)
+        self._records = {record.trial_id: record for record in folders.trials}
+        self.address = without_password(url) if url else str(folders.folder.parent / JOURNAL_FILE)
         self._storage: BaseStorage | None = None
         self._study: optuna.Study | None = None
         self._thread = ThreadPoolExecutor(1, "hqnn-optuna")
@@ -53,6 +54,7 @@ class OptunaView:
         return self
 
     def add(self, record: TrialRecord) -> None:
+        self._records[record.trial_id] = record
         self._thread.submit(self._append, record)  # whatever it cannot do is left to the last sync
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -69,7 +71,8 @@ class OptunaView:
     def sync(self) -> str | None:
         """Make Optuna agree with the folders. Returns what prevented that, if anything."""
         try:
-            self._sync(read_study(self._study_dir))
+            records = sorted(self._records.copy().values(), key=lambda record: record.finished)
+            self._sync(Study(self._study_dir, records, read_launches(self._study_dir), []))
         except Exception as error:  # each database driver has its own
             self._storage = self._study = None
             return without_password(str(error.__cause__ or error)).partition("\n")[0]
@@ -129,7 +132,7 @@ def rebuild(output_dir: Path) -> Path:
         if try_acquire(lock := study_lock(study_dir)):
             try:
                 with quiet():
-                    problem = OptunaView(study_dir).sync()
+                    problem = OptunaView(read_study(study_dir)).sync()
             finally:
                 lock.release()
             if problem:

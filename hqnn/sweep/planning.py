@@ -10,6 +10,7 @@ from hqnn.errors import UserError
 from hqnn.sweep.composition import Composer
 from hqnn.sweep.forks import fork_server
 from hqnn.sweep.messages import Trial
+from hqnn.sweep.sharing import Sharer
 from hqnn.sweep.space import Cell, describe
 from hqnn.sweep.workers import LocalWorker
 
@@ -21,6 +22,7 @@ class Planner:
 
     def __init__(self, composer: Composer, first: Cell, swept: Sequence[str], prunes: bool) -> None:
         self._composer, self._swept, self._prunes = composer, swept, prunes
+        self._sharer = Sharer()
         self._place: Cell = {}
         config = self._config(first)
         if config.has_circuit:  # before the other cells are composed, which may take seconds
@@ -44,7 +46,7 @@ class Planner:
             for checked in self.worker.ask("check", chunk, self.study_dir, self._prunes):
                 if isinstance(checked, UserError):
                     raise self._placed(checked, cells[len(planned)])
-                planned.append(checked)
+                planned.append([self._sharer.trial(trial) for trial in checked])
         return planned
 
     def approve(self, trials: Iterable[Trial], dry_run: bool) -> bool:

@@ -11,7 +11,11 @@ from hqnn.config.loading import _validate
 from hqnn.errors import UserError
 
 # The test split decides nothing, so none of its metrics is here.
-DIRECTIONS = {"val_accuracy": "maximize", "train_seconds": "minimize", "circuit_executions": "minimize"}
+DIRECTIONS: dict[str, Literal["minimize", "maximize"]] = {
+    "val_accuracy": "maximize",
+    "train_seconds": "minimize",
+    "circuit_executions": "minimize",
+}
 DEFAULT_SEARCH_TRIALS = 20
 
 _LAUNCHERS = {"BasicLauncher": "workers", "LocalLauncher": "local", "SlurmLauncher": "slurm"}

@@ -15,11 +15,11 @@ class HqnnSweeper(Sweeper):
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self.loader: Any = hydra_context.config_loader
-        self.config = config
+        self.master = config
 
     def sweep(self, arguments: list[str]) -> Any:
         from hqnn.sweep.composition import Composer
         from hqnn.sweep.driver import Sweep
 
-        composer = Composer(arguments, self.loader, self.config.hydra.job.config_name)
-        return Sweep(composer, self.config).run(arguments)
+        composer = Composer(arguments, self.loader, self.master.hydra.job.config_name)
+        return Sweep(composer, self.master).run(arguments)

@@ -1,4 +1,5 @@
 import csv
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -70,6 +71,8 @@ class Lab:
 
     def start(self, *arguments):
         command = [sys.executable, "-m", "hqnn", "-m", *arguments]
+        # Tests run in a shell's background would pass on that Ctrl-C is ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         self.started.append(
             subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         )

@@ -14,17 +14,24 @@ def sweep_losing_a_job(lab, launcher, cancel):
     """Six trials in one job at a time, the first job being cancelled in the middle of a trial."""
 
     def interfere():
+        lab.wait_until(lambda: ended.is_set() or Path("hanging").exists())
+        if ended.is_set():
+            return
         worker = lab.hanging_worker()
         lab.heal()
         cancel(worker)
 
     lab.fault(3, "hang")
+    ended = threading.Event()
     threading.Thread(target=interfere, daemon=True).start()
-    printed = lab.run(*lab.own, *SEARCH, f"hydra/launcher={launcher}", "hydra.sweeper.n_jobs=1")
+    try:
+        printed = lab.run(*lab.own, *SEARCH, f"hydra/launcher={launcher}", "hydra.sweeper.n_jobs=1")
+    finally:
+        ended.set()
     assert "goes on in another job" in printed
     lab.assert_stores_hold(6)
     assert len(lab.steps()) == 6 * 4 + 1
-    assert len(list(Path("outputs/default/.submitit").iterdir())) == 2
+    assert len(list(Path("outputs/default/.submitit").glob("[0-9]*"))) == 2
     lab.wait_until_gone(
         [
             psutil.Process(pid)

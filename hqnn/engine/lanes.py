@@ -87,6 +87,14 @@ def _splat(context: Any, builder: Any, signature: Any, _: Any, value: Any) -> An
     return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, lanes.count)(None))
 
 
+def _gather(context: Any, builder: Any, signature: Any, pointer: Any, places: Any) -> Any:
+    vector = context.get_value_type(signature.return_type)(None)
+    for lane in map(cgutils.int32_t, range(signature.return_type.count)):
+        value = builder.load(builder.gep(pointer, [builder.load(builder.gep(places, [lane]))]))
+        vector = builder.insert_element(vector, value, lane)
+    return vector
+
+
 def _prefetch(context: Any, builder: Any, signature: Any, pointer: Any, index: Any) -> Any:
     address = builder.bitcast(_address(context, builder, signature, pointer, index), cgutils.voidptr_t)
     function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
@@ -115,6 +123,8 @@ load = _instruction(_lanes_of, lambda c, b, s, *at: b.load(_address(c, b, s, *at
 store = _instruction(lambda *_: types.none, _store)
 advance = _instruction(_first, lambda c, b, s, p, i: b.bitcast(_address(c, b, s, p, i), p.type))
 prefetch = _instruction(lambda *_: types.none, _prefetch)
+# gather(pointer, places): pointer[places[lane]] in each lane.
+gather = _instruction(_lanes_of, _gather)
 # skip(pointer, i): a pointer to the i-th element.
 skip = _instruction(_first, lambda c, b, s, p, i: b.gep(p, [c.cast(b, i, s.args[1], types.intp)]))
 # splat(like, number), width(like): `like` is a pointer, array or vector of the wanted precision.

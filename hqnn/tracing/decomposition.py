@@ -22,7 +22,7 @@ def decompose(operation: Operator, name: str) -> list[Operator]:
         raise UnsupportedCircuitError(
             f"{name} has a matrix or state that needs a gradient; write it with rotation gates."
         )
-    if tensors and type(operation) in (Controlled, ControlledOp):
+    if tensors and type(operation) in (Controlled, ControlledOp, qml.CRX, qml.CRY):
         return _controlled(operation, name)
     if isinstance(operation, Exp) and (parts := _pauli_rotation(operation)):
         return parts
@@ -44,15 +44,14 @@ def _controlled(operation: Any, name: str) -> list[Operator]:
     if base.name == "GlobalPhase":
         phase = qml.PhaseShift(-base.data[0], controls[-1])
         parts = [ControlledOp(phase, controls[:-1]) if controls[:-1] else phase]
-    elif base.name in ("RY", "RZ"):
+    elif base.name == "RZ":
         half, flip = base.data[0] / 2, qml.ctrl(qml.X(base.wires), controls)
-        parts = [type(base)(half, base.wires), flip, type(base)(-half, base.wires), flip]
-    elif base.name == "RX":
-        parts = [
-            qml.H(base.wires),
-            ControlledOp(qml.RZ(base.data[0], base.wires), controls),
-            qml.H(base.wires),
-        ]
+        parts = [qml.RZ(half, base.wires), flip, qml.RZ(-half, base.wires), flip]
+    elif base.name in ("RX", "RY"):
+        # In the basis where the gate is diagonal, the engine needs half as many passes over the state.
+        turn, angle = (qml.RY, -np.pi / 2) if base.name == "RX" else (qml.RX, np.pi / 2)
+        diagonal = ControlledOp(qml.RZ(base.data[0], base.wires), controls)
+        parts = [turn(angle, base.wires), diagonal, turn(-angle, base.wires)]
     else:
         parts = [qml.ctrl(part, controls) for part in decompose(base, name)]
     return [*flips, *parts, *flips]

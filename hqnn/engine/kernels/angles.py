@@ -7,7 +7,7 @@ import numpy as np
 from hqnn.engine.jit import routine
 from hqnn.engine.kernels.layout import Machine
 from hqnn.engine.kernels.vectors import cos_sin_small
-from hqnn.engine.lanes import Pointer, load, splat, store, total, width
+from hqnn.engine.lanes import Pointer, fma, gather, load, nearest, skip, splat, store, total, width
 
 
 @routine
@@ -24,21 +24,22 @@ def evaluate_angles(
 ) -> None:
     """`rows` holds each lane's place in `batched`.
 
-    Whole turns are taken off in float64. That changes only a lane's global sign, and keeps sums of phases small.
+    Whole turns are taken off. That changes only a lane's global sign, and keeps sums of phases small.
     """
-    lanes = width(shared)
     for angle in range(start, stop):
-        common, first_batched = values[angle], terms[angle]
-        while first_batched < terms[angle + 1] and terms[first_batched] < n_shared:
-            common += values[first_batched] * shared[terms[first_batched]]
-            first_batched += 1
-        for lane in range(lanes):
-            value = common
-            for term in range(first_batched, terms[angle + 1]):
-                value += values[term] * batched[rows[lane] + terms[term] - n_shared]
-            machine.half_angles[angle * lanes + lane] = 0.5 * value - pi * np.rint(value * (0.5 / pi))
-    for angle in range(start, stop):
-        cos, sin = cos_sin_small(load(machine.half_angles, angle))
+        term, common = terms[angle], 0.5 * values[angle]
+        while term < terms[angle + 1] and terms[term] < n_shared:
+            common += 0.5 * values[term] * shared[terms[term]]
+            term += 1
+        half = splat(shared, common - pi * np.rint(common / pi))
+        while term < terms[angle + 1]:
+            half = fma(
+                splat(shared, 0.5 * values[term]), gather(skip(batched, terms[term] - n_shared), rows), half
+            )
+            term += 1
+        half = fma(nearest(half * splat(half, 1 / pi)), splat(half, -pi), half)
+        store(machine.half_angles, angle, half)
+        cos, sin = cos_sin_small(half)
         store(machine.cosines, angle, cos)
         store(machine.sines, angle, sin)
         store(machine.shears, angle, sin / (cos + splat(cos, 1.0)))

@@ -13,7 +13,6 @@ from hqnn.engine.kernels.vectors import clear, store_row
 from hqnn.engine.lanes import Pointer, advance, aligned, data, skip, splat, width
 
 FILL_TABLES, FORWARD, BACKWARD = range(3)
-_TILE = 64  # columns transposed at a time, so that all lanes use a cache line while it is loaded
 
 
 def scratch_vectors(sizes: np.ndarray) -> int:
@@ -108,7 +107,7 @@ def replay(
                 elif mode == FORWARD:
                     read_marginal(machine, step, state)
         if mode == FORWARD:
-            _from_lanes(values, columns, own_outputs, inputs, np.bool_(False))
+            _from_lanes(values, columns, own_outputs, inputs)
             continue
 
         _to_lanes(values, columns, own_outputs, inputs)
@@ -124,12 +123,8 @@ def replay(
             elif step.kind == layout.MARGINAL and step.column < columns:
                 seed_marginal(machine, step, state)
             elif step.kind == layout.START and amplitude_gradient.size:
-                _from_lanes(
-                    adjoint,
-                    2 << step.bits,
-                    skip(data(amplitude_gradient), own_amplitudes),
-                    inputs,
-                    np.bool_(True),
+                _add_from_lanes(
+                    adjoint, 2 << step.bits, skip(data(amplitude_gradient), own_amplitudes), inputs
                 )
         # Sums over inputs end at fixed places, so that rounding does not depend on how threads share them out.
         run, place = divmod(first // lanes, sizes[layout.VECTORS_PER_RUN])
@@ -145,19 +140,22 @@ def replay(
 def _to_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> None:
     """Lanes beyond `inputs` get zeros."""
     lanes = width(vectors)
-    if inputs < lanes:
-        clear(vectors, columns)
-    for first in range(0, columns, _TILE):
-        for lane in range(inputs):
-            for column in range(first, min(first + _TILE, columns)):
-                vectors[column * lanes + lane] = table[lane * columns + column]
+    for column in range(columns):
+        for lane in range(lanes):
+            vectors[column * lanes + lane] = table[lane * columns + column] if lane < inputs else 0.0
 
 
 @routine
-def _from_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int, adds: bool) -> None:
+def _from_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> None:
     lanes = width(vectors)
-    for first in range(0, columns, _TILE):
-        for lane in range(inputs):
-            for column in range(first, min(first + _TILE, columns)):
-                value = vectors[column * lanes + lane]
-                table[lane * columns + column] = table[lane * columns + column] + value if adds else value
+    for column in range(columns):
+        for lane in range(lanes):
+            if lane < inputs:
+                table[lane * columns + column] = vectors[column * lanes + lane]
+
+
+@routine
+def _add_from_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> None:
+    for lane in range(inputs):
+        for column in range(columns):
+            table[lane * columns + column] += vectors[column * width(vectors) + lane]

@@ -11,6 +11,7 @@ from hqnn.engine.jit import inlined, routine
 from hqnn.engine.lanes import Pointer, Vector, fma, load, nearest, parity, splat, store, width
 
 _SINE = np.array([(-1) ** k / factorial(2 * k + 1) for k in range(12)])
+_SIGNS = np.array([1, -1], np.float32)
 _COSINE = np.array([(-1) ** k / factorial(2 * k) for k in range(12)])
 
 
@@ -63,8 +64,9 @@ def clear(vectors: Pointer, count: int) -> None:
 
 
 @routine
-def _walsh(block: Pointer, bits: int) -> None:
-    for bit in range(0, bits - 1, 2):
+def _walsh(block: Pointer, bits: int, piece: int) -> None:
+    """Transform the lowest `piece` bits."""
+    for bit in range(0, piece - 1, 2):
         stride = 1 << bit
         for index in range(1 << (bits - 2)):
             at = spaced(index, stride, 2)
@@ -75,33 +77,52 @@ def _walsh(block: Pointer, bits: int) -> None:
             store(block, at + stride, b + d)
             store(block, at + 2 * stride, a - c)
             store(block, at + 3 * stride, b - d)
-    if bits & 1:
-        stride = 1 << (bits - 1)
-        for at in range(stride):
+    if piece & 1:
+        stride = 1 << (piece - 1)
+        for index in range(1 << (bits - 1)):
+            at = spaced(index, stride, 1)
             a, b = load(block, at), load(block, at + stride)
             store(block, at, a + b)
             store(block, at + stride, a - b)
+
+
+@inlined
+def _piece_bits(bits: int, count: int) -> int:
+    """A transform costs each position a step per bit, and each term a step per piece."""
+    return min(bits, 2 if count <= 2 else 4 if count <= 8 else 6 if count <= 32 else 8)
 
 
 @routine
 def spread(block: Pointer, bits: int, high: int, terms: Pointer, count: int, values: Pointer) -> None:
     """Set each position of `block` to the sum over terms of ±values[index], by its parity under the mask."""
     clear(block, 1 << bits)
+    piece = _piece_bits(bits, count)
     for term in range(count):
-        mask, index = terms[2 * term], terms[2 * term + 1]
-        sign, low = splat(block, 1 - 2 * parity(mask >> bits & high)), mask & ((1 << bits) - 1)
-        store(block, low, fma(sign, load(values, index), load(block, low)))
-    _walsh(block, bits)
+        mask, value = terms[2 * term], load(values, terms[2 * term + 1])
+        for index in range(1 << (bits - piece)):
+            at = (index << piece) + (mask & ((1 << piece) - 1))
+            store(
+                block, at, fma(_sign(block, mask & (high << bits | index << piece)), value, load(block, at))
+            )
+    _walsh(block, bits, piece)
 
 
 @routine
 def collect(block: Pointer, bits: int, high: int, terms: Pointer, count: int, sums: Pointer) -> None:
     """The transpose of `spread`: add each term's signed sum of `block`, which is spoiled, to sums[index]."""
-    _walsh(block, bits)
+    piece = _piece_bits(bits, count)
+    _walsh(block, bits, piece)
     for term in range(count):
-        mask, index = terms[2 * term], terms[2 * term + 1]
-        sign, low = splat(block, 1 - 2 * parity(mask >> bits & high)), mask & ((1 << bits) - 1)
-        store(sums, index, fma(sign, load(block, low), load(sums, index)))
+        mask, added = terms[2 * term], splat(block, 0.0)
+        for index in range(1 << (bits - piece)):
+            at = (index << piece) + (mask & ((1 << piece) - 1))
+            added = fma(_sign(block, mask & (high << bits | index << piece)), load(block, at), added)
+        store(sums, terms[2 * term + 1], load(sums, terms[2 * term + 1]) + added)
+
+
+@inlined
+def _sign(like: Pointer, bits: int) -> Vector:
+    return splat(like, _SIGNS[parity(bits)])
 
 
 @inlined

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import shutil
 
 import numpy as np
@@ -12,6 +13,7 @@ from hqnn.cli import main
 from hqnn.config import load_config
 from hqnn.errors import UserError
 from hqnn.results import read_predictions, trial_dir
+from hqnn.results.folders import RECORD_FILE
 from hqnn.training import run_trial
 
 TRAINER = {"epochs": 2, "batch_size": 10, "lr": 0.05}
@@ -122,6 +124,17 @@ def test_a_circuit_with_shots_repeats_its_trial(table, tmp_path):
     stored = read_predictions(trial).test
     result = hqnn.predict(trial, table[0].iloc[stored.ids])
     np.testing.assert_array_equal(result.confidence, stored.scores.max(1))
+
+
+def test_a_hardware_trial_predicts_only_on_a_named_backend(table, tmp_path):
+    trial = train(tmp_path, table[1], "vqc", qubits=2, layers=1, shots=50)
+    simulated = hqnn.predict(trial, table[0])
+    record = json.loads((trial / RECORD_FILE).read_text())
+    record["config"]["backend"]["name"] = "fake_lima"
+    (trial / RECORD_FILE).write_text(json.dumps(record))
+    with pytest.raises(UserError, match="fake_lima spends device time"):
+        hqnn.predict(trial, table[0])
+    pd.testing.assert_frame_equal(hqnn.predict(trial, table[0], backend="native"), simulated)
 
 
 def test_only_earlier_predictions_are_overwritten(table, table_trial, tmp_path, capsys):

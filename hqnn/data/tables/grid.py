@@ -125,12 +125,10 @@ def _find_header(path: Path, text: str, wanted: Sequence[str]) -> Header:
         return len(folded & set(map(_folded, header.names))), sum(map(bool, header.names))
 
     header = max(candidates, key=fit)
-    for row in candidates:
-        above = row.separator == header.separator and row.line < header.line
-        if above and len(row.names) == len(header.names) and _is_mostly_numbers(row.names):
-            raise UserError(
-                f"{path}, line {row.line}: data before any header. Add a row of column names above it."
-            )
+    for other in candidates:
+        above = other.separator == header.separator and other.line < header.line
+        if above and len(other.names) == len(header.names) and _is_mostly_numbers(other.names):
+            raise UserError(f"{path}, line {other.line}: data before any header. Add a row of column names.")
     return header
 
 

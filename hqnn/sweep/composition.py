@@ -95,6 +95,8 @@ class Composer:
         """A cell's choices of config groups, as overrides, and its plain values."""
         groups, values = [], {}
         for key, value in cell.items():
+            if key == "+experiment":  # Hydra's usual spelling, for apps whose defaults do not list it
+                key = "experiment"
             group = key.lstrip("+~").partition("@")[0]
             if "." in group or isinstance(value, dict) or not self.options(group):
                 values[key] = value

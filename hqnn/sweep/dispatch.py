@@ -11,6 +11,7 @@ from typing import Any
 
 from hqnn.results import TrialRecord, read_trial, trial_dir, write_trial
 from hqnn.results.files import StorageError
+from hqnn.sweep.display import Display
 from hqnn.sweep.messages import Call, Epoch, Failed, Lost, Returned, Trial, Verdict
 from hqnn.sweep.sampling import Pruning
 from hqnn.sweep.schedule import Schedule
@@ -24,7 +25,7 @@ _MAX_LOSSES = 3
 
 @dataclass
 class Dispatcher:
-    """`on_finish` gets each trial with its result; `on_note` gets what the user should hear."""
+    """`on_finish` gets each trial's result."""
 
     schedule: Schedule
     workers: list[Worker]
@@ -32,8 +33,8 @@ class Dispatcher:
     threads: int
     settings: SweepSettings
     pruning: Pruning | None
-    on_finish: Callable[[Trial, TrialRecord], None]
-    on_note: Callable[[str], None]
+    on_finish: Callable[[TrialRecord], None]
+    display: Display
     _busy: dict[Worker, tuple[Trial, float]] = field(default_factory=dict)
     _losses: Counter[str] = field(default_factory=Counter)
     _sharer: Sharer = field(default_factory=Sharer)
@@ -72,6 +73,7 @@ class Dispatcher:
         trial, started = self._busy[worker]
         if isinstance(message, Epoch):
             self._losses.pop(trial.trial_id, None)
+            self.display.advance_within(trial, message.number)
             if self.pruning and self._may_prune(trial):
                 prune = self.pruning.should_prune(trial.trial_id, message.number, message.val_accuracy)
                 worker.send(Verdict(prune and message.number < trial.config.trainer.epochs))
@@ -80,7 +82,7 @@ class Dispatcher:
         if isinstance(message, Lost):
             self._losses[trial.trial_id] += 1
             if self._losses[trial.trial_id] < _MAX_LOSSES:
-                self.on_note(f"Trial {trial.trial_id} goes on in another job: {message.reason}.")
+                self.display.say(f"Trial {trial.trial_id} goes on in another job: {message.reason}.")
                 self.schedule.retry(trial)
                 return
             message = Failed(
@@ -94,7 +96,8 @@ class Dispatcher:
         self.schedule.finish(trial, record)
         if self.pruning and self._may_prune(trial):
             self.pruning.finish(record)
-        self.on_finish(trial, record)
+        self.display.advance(trial, record)
+        self.on_finish(record)
 
     def _record_failure(self, trial: Trial, started: float, failure: Failed) -> TrialRecord:
         if isinstance(failure.refusal, StorageError):  # every other trial would fail the same way

@@ -1,6 +1,7 @@
 """What a sweep prints: its progress, its dry run and its closing tables."""
 
 import logging
+import math
 import shlex
 import time
 from collections import Counter
@@ -41,7 +42,10 @@ class Display:
         self._console.print(text, soft_wrap=True)
 
     def announce(self, schedule: Schedule, allocation: Allocation) -> None:
-        line = f"Study {self._study_dir.name}: {_count(schedule.remaining(), 'trial')} to run"
+        work = f"{_count(schedule.remaining(), 'trial')} to run"
+        if self._settings.is_open_ended:
+            work = f"searching for {_duration(self._settings.timeout or 0)}"
+        line = f"Study {self._study_dir.name}: {work}"
         if schedule.records:
             line += f", {len(schedule.records)} already done"
         if allocation.workers:
@@ -67,13 +71,14 @@ class Display:
         else:
             self.say("The sampler picks each trial as it goes. The estimate is from the ends of its ranges.")
         self.announce(schedule, allocation)
-        seconds, memory = _cost(allocation.seconds, allocation.bytes)
+        seconds, memory = _cost(min(allocation.seconds, self._settings.timeout or math.inf), allocation.bytes)
         self.say(f"Estimated time {seconds}, memory {memory}. Dry run: nothing was trained or written.")
 
     @contextmanager
     def progress(self, schedule: Schedule) -> Iterator[None]:
         """A bar on a terminal and an occasional line in a log, with warnings printed above it."""
         self._schedule, self._finished, self._best, self._logged = schedule, 0, 0.0, time.monotonic()
+        self._shares: dict[str, float] = {}
         # A grid starts with its long trials, so the bar counts estimated time and not trials.
         total = sum(map(self._weight, schedule.forecast()))
         columns = BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn(), TimeRemainingColumn()
@@ -81,7 +86,7 @@ class Display:
         self._bar = Progress(
             *columns, console=self._console, transient=True, refresh_per_second=4, disable=not is_live
         )
-        self._task = self._bar.add_task(self._status(), total=total)
+        self._task = self._bar.add_task(self._status(), total=None if self._settings.is_open_ended else total)
         handler = logging.Handler(logging.WARNING)
         handler.emit = lambda record: self.say(record.getMessage())  # type: ignore[method-assign]
         if is_live:
@@ -92,13 +97,22 @@ class Display:
         finally:
             logging.getLogger("hqnn").removeHandler(handler)
 
+    def advance_within(self, trial: Trial, epoch: int) -> None:
+        self._move_bar(trial, min(epoch / trial.config.trainer.epochs, 0.99))
+
+    def _move_bar(self, trial: Trial, share: float) -> None:
+        gained = share - self._shares.get(trial.trial_id, 0.0)
+        self._shares[trial.trial_id] = share
+        self._bar.update(self._task, advance=gained * self._weight(trial), description=self._status())
+
     def advance(self, trial: Trial, record: TrialRecord) -> None:
         self._finished += 1
         if record.state == "failed":
             self.say(f"Trial {self._name(record)} failed: {record.error}")
         elif not trial.is_control:
             self._best = max(self._best, record.metrics["val_accuracy"])
-        self._bar.update(self._task, advance=self._weight(trial), description=self._status())
+        self._move_bar(trial, 1.0)
+        del self._shares[trial.trial_id]
         if self._bar.disable and time.monotonic() - self._logged > _LOG_SECONDS:
             self._logged = time.monotonic()
             self.say(self._status())
@@ -187,7 +201,8 @@ class Display:
     def _status(self) -> str:
         running = len(self._schedule.asked) - len(self._schedule.records) - self._schedule.queued()
         total = self._finished + running + self._schedule.remaining()
-        return f"{self._finished}/{total} trials" + (f", best val {self._best:.3f}" if self._best else "")
+        count = str(self._finished) if self._settings.is_open_ended else f"{self._finished}/{total}"
+        return f"{count} trials" + (f", best val {self._best:.3f}" if self._best else "")
 
     def _name(self, record: TrialRecord) -> str:
         where = describe(record.params, self._keys)

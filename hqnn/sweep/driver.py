@@ -16,7 +16,6 @@ from hqnn.sweep.composition import Composer, resolve
 from hqnn.sweep.dispatch import Dispatcher
 from hqnn.sweep.display import Display
 from hqnn.sweep.lock import study_lock, try_acquire
-from hqnn.sweep.messages import Trial
 from hqnn.sweep.optuna_view import OptunaView, check_url, without_password
 from hqnn.sweep.planning import Planner
 from hqnn.sweep.resources import allocate
@@ -106,8 +105,7 @@ class Sweep:
         stored.warn_of_damage()
         optuna_view = OptunaView(stored, settings.storage, (trial.params for trial in schedule.preview))
 
-        def on_finish(trial: Trial, record: TrialRecord) -> None:
-            display.advance(trial, record)
+        def on_finish(record: TrialRecord) -> None:
             if record.state == "failed":  # its folder may hold an earlier, complete result
                 record = read_trial(trial_dir(study_dir, record.trial_id))
             views.add(record)
@@ -119,7 +117,7 @@ class Sweep:
             running.enter_context(display.progress(schedule))
             workers = self._start_workers(allocation.workers, schedule, running)
             Dispatcher(
-                schedule, workers, study_dir, allocation.threads, settings, pruning, on_finish, display.say
+                schedule, workers, study_dir, allocation.threads, settings, pruning, on_finish, display
             ).run()
             if not settings.is_grid:
                 record_launch(study_dir, replace(launch, trial_ids=list(schedule.asked)))

@@ -79,7 +79,8 @@ class Search(Schedule):
 
     def forecast(self) -> list[Trial]:
         stand_ins = itertools.cycle([trial for trial in self.preview if not trial.is_control] or self.preview)
-        return [*self._queue, *itertools.islice(stand_ins, self._cells_left * len(self._repeats))]
+        count = min(self._cells_left * len(self._repeats), MAX_CELLS)
+        return [*self._queue, *itertools.islice(stand_ins, count)]
 
     def _take(self, asked: optuna.Trial) -> bool:
         """Queue a point's trials. Returns whether it was a new cell, which counts against the budget."""
@@ -115,7 +116,7 @@ def first_cell(axes: Sequence[Axis]) -> Cell:
 
 
 def _default_budget(settings: SweepSettings) -> int:
-    return DEFAULT_SEARCH_TRIALS if settings.timeout is None else MAX_CELLS
+    return MAX_CELLS if settings.is_open_ended else DEFAULT_SEARCH_TRIALS
 
 
 def _is_searched(axis: Axis, settings: SweepSettings) -> bool:

@@ -64,6 +64,11 @@ class SweepSettings(Section):
         return "_target_" not in self.sampler
 
     @property
+    def is_open_ended(self) -> bool:
+        """Whether this is a search that only its time budget ends."""
+        return not self.is_grid and self.n_trials is None and self.timeout is not None
+
+    @property
     def sampler_name(self) -> str:
         return self.sampler.get("_target_", "grid").rpartition(".")[2].removesuffix("Sampler").lower()
 

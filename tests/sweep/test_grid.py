@@ -40,7 +40,7 @@ def test_union_of_grids_from_a_users_folder(lab):
         "# @package _global_\nhydra:\n  sweeper:\n    params: {seed: 'range(9)'}\n"
         "    grids: [{trainer.lr: '0.1,0.2'}, {trainer.lr: '0.2,0.3'}]\n"
     )
-    lab.run(*lab.own, "experiment=mine", "seed=5")
+    lab.run(*lab.own, "+experiment=mine", "seed=5")
     assert sorted((row["seed"], row["trainer.lr"]) for row in lab.rows()) == [
         ("5", lr) for lr in ("0.1", "0.2", "0.3")
     ]

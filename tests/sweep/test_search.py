@@ -28,6 +28,12 @@ def test_a_small_space_is_trained_once_with_all_its_seeds(lab):
     assert sorted(lab.steps()) == [tag for tag in range(4) for _ in range(2 * 4)]
 
 
+def test_a_search_with_only_a_time_budget(lab):
+    printed = lab.run(*lab.linear, *SPACE, "hydra/sweeper/sampler=tpe", "hydra.sweeper.timeout=0.2")
+    assert "searching for 0.2 s" in printed
+    lab.assert_stores_hold(len(lab.rows()))
+
+
 def test_the_sampler_climbs_toward_the_better_cells():
     proposer = Proposer(
         [Axis("x", interval=(0.0, 1.0))],

@@ -142,9 +142,11 @@ class _NativeProgram(Program):
             return Run(values, lambda upstream: batch.gradients(simulation, upstream))
 
         kept: list[Simulation] = []
+        # Training tries for one chunk, whose states it can keep; the allocator reuses smaller ones.
+        chunk_bytes = _DISTRIBUTION_BYTES if differentiable else _DISTRIBUTION_BYTES // 4
 
         def distributions(part: _Part) -> Iterator[np.ndarray]:
-            chunks = batch.chunks(_DISTRIBUTION_BYTES >> len(part.circuit.measured))
+            chunks = batch.chunks(chunk_bytes >> len(part.circuit.measured))
             for arrays in chunks:
                 simulation = Simulation(part.executor, arrays)
                 if differentiable and len(chunks) == 1 and self.reuses_states:

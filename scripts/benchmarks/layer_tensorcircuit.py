@@ -1,6 +1,7 @@
 """The benchmark's circuits in TensorCircuit-NG: JAX jit and vmap, with cotengra's contraction paths."""
 
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,11 @@ import cotengra
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pennylane as qml
 import tensorcircuit as tc
 
 CACHE = Path.home() / ".cache" / "hqnn-benchmarks"
+PAULIS = {"X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
+AXES = {"RX": "X", "RY": "Y", "RZ": "Z", "Rot": "ZYZ"}
 
 
 def compiled_step(template: Any, shape: tuple[int, ...], qubits: int, searched: bool) -> Callable[..., Any]:
@@ -24,7 +26,7 @@ def compiled_step(template: Any, shape: tuple[int, ...], qubits: int, searched: 
         optimizer = cotengra.ReusableHyperOptimizer(
             methods=["greedy", "kahypar"],
             minimize="combo",
-            max_time=20,
+            max_time=10,
             max_repeats=64,
             parallel=False,
             directory=str(CACHE / "paths"),
@@ -34,29 +36,36 @@ def compiled_step(template: Any, shape: tuple[int, ...], qubits: int, searched: 
         tc.set_contractor("greedy", preprocessing=True)
     # With its own index as each weight, the template's gates say which weight they take.
     numbered = template(np.arange(np.prod(shape), dtype=float).reshape(shape), wires=range(qubits))
-    gates = [
-        part
-        for op in numbered.decomposition()
-        for part in (op.decomposition() if isinstance(op, qml.Rot) else [op])
-    ]
+    gates = numbered.decomposition()
+    rotations = [gate for gate in gates if gate.data]
+    axes = np.array([[PAULIS[axis] for axis in AXES[gate.name]] for gate in rotations], np.complex64)
+    places = np.array([gate.data for gate in rotations], int)
     upper, lower = qubits // 2, qubits - qubits // 2
 
     def signs(bits: int) -> np.ndarray:
         return (1 - 2 * (np.arange(2**bits)[:, None] >> np.arange(bits)[::-1] & 1)).astype(np.float32)
 
-    def expectations(weights: Any, inputs: Any) -> Any:
-        circuit = tc.Circuit(qubits)
+    def matrices(weights: Any) -> Any:
+        """All one-qubit gates at once, which compiles and runs faster than building them one by one."""
+        half = weights.ravel()[places][..., None, None] / 2
+        factors = jnp.cos(half) * np.eye(2, dtype=np.complex64) - 1j * jnp.sin(half) * axes
+        return reduce(lambda earlier, later: later @ earlier, factors.swapaxes(0, 1))
+
+    def expectations(unitaries: Any, inputs: Any) -> Any:
+        circuit, remaining = tc.Circuit(qubits), iter(jnp.unstack(unitaries))
         for wire in range(qubits):
             circuit.ry(wire, theta=2 * inputs[wire])
         for gate in gates:
-            angle = {"theta": weights[int(gate.data[0])]} if gate.data else {}
-            getattr(circuit, gate.name.lower())(*gate.wires, **angle)
+            if gate.data:
+                circuit.unitary(*gate.wires, unitary=next(remaining))
+            else:
+                circuit.cnot(*gate.wires)
         state = circuit.state().reshape(2**upper, 2**lower)
         probabilities = state.real**2 + state.imag**2
         return jnp.concatenate([probabilities.sum(1) @ signs(upper), probabilities.sum(0) @ signs(lower)])
 
     def step(weights: Any, inputs: Any, upstream: Any) -> Any:
-        outputs, pullback = jax.vjp(lambda w: jax.vmap(expectations, (None, 0))(w.ravel(), inputs), weights)
+        outputs, pullback = jax.vjp(lambda w: jax.vmap(expectations, (None, 0))(matrices(w), inputs), weights)
         return outputs, pullback(upstream)[0]
 
     jitted = jax.jit(step)

@@ -72,21 +72,20 @@ def draw(
     order = np.argsort(which, kind="stable")
     ordered, broken, first = which[order], np.zeros(len(which), bool), 0
     for table in chunks:
-        distributions = table[:, -size:]
-        start, stop = np.searchsorted(ordered, (first, first + len(distributions)))
-        finite = np.isfinite(distributions.sum(axis=1))
+        start, stop = np.searchsorted(ordered, (first, first + len(table)))
         step = max(_DRAWS_AT_ONCE // columns, 1)
         for at in range(start, stop, step):
             rows, local = order[at : min(at + step, stop)], ordered[at : min(at + step, stop)] - first
-            broken[rows] = ~finite[local]
             if as_counts:
-                weights = np.where(finite[local, None], distributions[local], 1).clip(0).astype(np.float64)
+                weights = table[local, -size:].clip(0).astype(np.float64)
+                broken[rows] = ~np.isfinite(weights.sum(axis=1))
+                weights[broken[rows]] = 1
                 counts[rows] = rng.multinomial(shots, weights / weights.sum(axis=1, keepdims=True))
             else:
                 found = np.empty((len(rows), columns), np.int32)
                 kernels.invert_distributions(table, size, local, rng.random(found.shape), found)
-                outcomes[rows] = found
-        first += len(distributions)
+                outcomes[rows], broken[rows] = found, found[:, 0] < 0
+        first += len(table)
     if broken.any():
         counts = np.where(broken[:, None], np.nan, counts)
     return Draws(outcomes, counts, 0 if as_counts else columns - shots)

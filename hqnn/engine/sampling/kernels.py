@@ -2,35 +2,57 @@
 
 import numpy as np
 
-from hqnn.engine.jit import kernel
-from hqnn.engine.lanes import data, parity, skip
+from hqnn.engine.jit import inlined, kernel
+from hqnn.engine.lanes import Pointer, data, parity, skip
 
 
 @kernel
 def invert_distributions(
     table: np.ndarray, size: int, which: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray
 ) -> None:
-    """Turn row i of `uniforms` into outcomes of `table[which[i], -size:]`; equal `which` are adjacent."""
-    shots = uniforms.shape[1]
-    cumulative = np.empty(size + 1)
-    below = data(cumulative)
+    """Turn row i of `uniforms` into outcomes of `table[which[i], -size:]`; equal `which` are adjacent.
+
+    A distribution that is not finite gives the outcome -1.
+    """
+    shots, storage = uniforms.shape[1], np.empty(size + 1)
+    below = data(storage)
     for row in range(len(which)):
         if row == 0 or which[row] != which[row - 1]:
-            probabilities = skip(data(table), (which[row] + 1) * table.shape[1] - size)
-            below[0] = running = 0.0
-            for outcome in range(size):
-                running += max(probabilities[outcome], 0.0)
-                below[outcome + 1] = running
-        drawn, found = skip(data(uniforms), row * shots), skip(data(outcomes), row * shots)
+            _accumulate(skip(data(table), (which[row] + 1) * table.shape[1] - size), size, below)
+        drawn, found, total = (
+            skip(data(uniforms), row * shots),
+            skip(data(outcomes), row * shots),
+            below[size],
+        )
         for shot in range(shots):
-            drawn[shot] *= below[size]
+            drawn[shot] *= total
             found[shot] = 0
         # Bisecting all shots a level at a time has no branch to mispredict and no load to wait for.
         half = size >> 1
         while half:
+            middle = skip(below, half)
             for shot in range(shots):
-                found[shot] += half * (below[found[shot] + half] <= drawn[shot])
+                found[shot] += half * (middle[found[shot]] <= drawn[shot])
             half >>= 1
+        if not np.isfinite(total):
+            found[0] = -1
+
+
+@inlined
+def _accumulate(probabilities: Pointer, size: int, below: Pointer) -> None:
+    """Running sums, two at a time, since each addition waits for the one before."""
+    below[0] = running = 0.0
+    for pair in range(size >> 1):
+        first, second = np.float64(abs(probabilities[2 * pair])), np.float64(abs(probabilities[2 * pair + 1]))
+        below[2 * pair + 1] = running + first
+        running += abs(first + second)  # abs keeps the compiler from regrouping the sum
+        below[2 * pair + 2] = running
+
+
+@inlined
+def _is_odd(outcome: int, mask: int) -> bool:
+    """One bit, the usual case, needs no counting."""
+    return parity(np.int32(outcome & mask)) != 0 if mask & (mask - 1) else np.int32(outcome & mask) != 0
 
 
 @kernel
@@ -43,7 +65,7 @@ def count_odd(counts: np.ndarray, outcomes: np.ndarray, masks: np.ndarray, odd: 
         for column in range(len(masks)):
             mask, count = masks[column], 0.0
             for shot in range(size):
-                count += times[shot] * parity(np.int32(drawn[shot] & mask))
+                count += times[shot] if _is_odd(drawn[shot], mask) else 0.0
             odd[row, column] = count
 
 
@@ -69,7 +91,7 @@ def weighted_variance(
         for column in range(len(masks)):
             mask, step = masks[column], -2.0 * weights[row, column]
             for shot in range(size):
-                values[shot] += step * parity(np.int32(drawn[shot] & mask))
+                values[shot] += step if _is_odd(drawn[shot], mask) else 0.0
         shots = mean = spread = 0.0
         for shot in range(size):
             shots += times[shot]

@@ -2,9 +2,9 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from hqnn.results.study import varying_keys
 TRIAL, REPEAT, CONFIG, TASK, CONTROL = "_trial", "_repeat", "_config", "_task", "_control"
 
 # Indexed by sample id: 1.0 where a trial was right, else 0.0.
-Outcomes = pd.Series
+Outcomes: TypeAlias = pd.Series
 
 _SEEDS = ("seed", "data.seed")
 _TASK_KEYS = ("data", "data.path", "data.label", "data.classes")
@@ -87,13 +87,15 @@ class Design:
 
 def read_design(study: Study) -> Design:
     trials = sorted(filter(_is_classifier, study.current()), key=lambda trial: trial.trial_id)
+    trials = _with_nulls(trials)
     repeat_keys = _repeat_keys(trials)
     any_quantum = any(
         _has_circuit(trial) and trial.params.get("control", "none") == "none" for trial in trials
     )
     controls = [_control_kind(trial) if any_quantum else "" for trial in trials]
     settings = pd.DataFrame([trial.params for trial in trials], dtype=object)
-    frame = pd.concat([settings, pd.DataFrame([trial.metrics for trial in trials], dtype=float)], axis=1)
+    metrics = pd.DataFrame([trial.metrics for trial in trials], dtype=float)
+    frame = pd.concat([settings, metrics.where(np.isfinite(metrics))], axis=1)
     task_keys = [key for key in varying_keys(trials) if key in _TASK_KEYS]
     frame = frame.assign(
         **{
@@ -139,6 +141,28 @@ def _control_kind(trial: TrialRecord) -> str:
     if control in ("none", "tuned"):
         return "" if _has_circuit(trial) else str(trial.params.get("model"))
     return str(control)
+
+
+def _with_nulls(trials: list[TrialRecord]) -> list[TrialRecord]:
+    """Make `null` a value where it was a choice, as in `data.pca=null,16`.
+
+    Trials also lack the keys that do not apply to them, as `circuit.seed` does not to `circuit=basic`.
+    There the section's option, or the kind of control, decides whether the key is there.
+    """
+    settings = pd.DataFrame([trial.params for trial in trials], dtype=object)
+    for key in (key for key in settings if "." in key):
+        section = key.partition(".")[0]
+        rows = settings[settings[section].notna()] if section in settings else settings[:0]
+        present = rows[key].notna()
+        if present.nunique() < 2:
+            continue
+        options = [other for other in (section, "control") if other in rows]
+        if present.groupby([rows[other] for other in options], dropna=False).nunique().max() > 1:
+            unset = set(present.index[~present])
+            trials = [
+                replace(t, params=t.params | {key: "null"}) if i in unset else t for i, t in enumerate(trials)
+            ]
+    return trials
 
 
 def _repeat_keys(trials: Sequence[TrialRecord]) -> list[str]:

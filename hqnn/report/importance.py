@@ -28,7 +28,7 @@ def _blocks(design: Design) -> Iterator[Block]:
     else:
         configs = configurations(design.main)
         if len(configs) < _FEWEST_CONFIGURATIONS:
-            yield f"These {len(configs)} configurations form no full grid and are too few to rank the keys."
+            yield f"These {len(configs)} configurations form no full grid, and are too few to rank keys."
             return
         terms, fit = surrogate_terms(configs, design.factors)
         terms.sort(key=lambda term: -term.share)
@@ -39,7 +39,7 @@ def _blocks(design: Design) -> Iterator[Block]:
         if fit < _LEAST_FIT:
             yield f"{source}: too little to tell any key's effect from noise."
             return
-        yield f"{source}. The shares are the forest's, on an even grid: estimates, with no test against noise."
+        yield f"{source}. The shares are the forest's, on an even grid: estimates, not tested against noise."
     yield _shares_chart(terms)
     if not grid.empty and (maps := _interaction_chart(terms, grid)):
         yield maps

@@ -11,13 +11,13 @@ from hqnn.results.table import trial_table
 
 def trials_section(design: Design) -> Section:
     trials = design.study.trials
-    _, rows = trial_table(design.study)
+    columns, rows = trial_table(design.study)
     # Keys that merely follow from a swept one would only widen the table.
     swept = [key for launch in design.study.launches for key in launch.swept]
     unanalysed = [trial for trial in trials if trial.state != "complete"] if len(design.frame) else trials
     wanted = {*design.factors, *design.repeat_keys, *swept, "model", "control"}
     wanted |= set() if swept else set(varying_keys(unanalysed))
-    keys = [key for key in varying_keys(trials) if key in wanted]
+    keys = [key for key in columns if key in wanted and len({row.get(key) for row in rows}) > 1]
     columns = ["trial_id", "state", *keys, "train_accuracy", *METRICS, "outdated", "error"]
     columns = [column for column in columns if any(row.get(column) is not None for row in rows)]
     table = Table(

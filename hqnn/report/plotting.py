@@ -92,12 +92,12 @@ def dodge(index: int, series: int) -> float:
 def label_levels(axes: Axes, key: str, values: Sequence[Any]) -> None:
     """Name the x positions 0, 1, 2, ... after a key's values."""
     labels = [short(value) for value in values]
-    slanted = {"rotation": 35, "ha": "right"} if sum(map(len, labels)) > 26 else {}
+    slanted: dict[str, Any] = {"rotation": 35, "ha": "right"} if sum(map(len, labels)) > 26 else {}
     axes.set_xticks(range(len(labels)), labels, **slanted)
     axes.set(xlim=(-0.4, len(labels) - 0.6), xlabel=key)
 
 
-def as_percent(fraction: float, _position: int) -> str:
+def as_percent(fraction: float, _position: float) -> str:
     return f"{100 * fraction:.4g}%"
 
 

@@ -12,7 +12,7 @@ from hqnn.results.record import TrialRecord
 KEY_TAG = "hqnn.key"
 REVISION_TAG = "hqnn.revision"
 
-# Without it, the UI opens an experiment on its pages for language-model traces.
+# Tells the UI that the experiment holds training runs, not language-model traces.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 
 # MLflow reports usage and fetches a catalogue of models unless told not to.

@@ -7,11 +7,16 @@ import logging
 import os
 import socket
 import threading
-import time
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from werkzeug.exceptions import Forbidden
+from werkzeug.sansio.utils import host_is_trusted
+from werkzeug.serving import make_server
 
 from hqnn.errors import UserError
 from hqnn.results.mlflow_embedded import DATABASE_FILE
@@ -21,6 +26,12 @@ if TYPE_CHECKING:
     from optuna.storages import BaseStorage
 
 LOOPBACK = "127.0.0.1"
+
+# On a first visit MLflow opens its assistant, and its pages for language-model traces, which show no runs.
+_OPEN_ON_RUNS = """<script>
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
+</script>"""
 
 
 def listen(port: int | None, usual: int, option: str) -> socket.socket:
@@ -37,47 +48,51 @@ def address(listener: socket.socket) -> str:
     return f"http://{LOOPBACK}:{listener.getsockname()[1]}"
 
 
-def mlflow_app(output_dir: Path) -> Any:
-    """The app that `mlflow server` runs. Changes the working folder: a database URL cannot hold any path."""
+def mlflow_app(output_dir: Path) -> WSGIApplication:
+    """MLflow's tracking app, without the assistant and gateway that `mlflow server` adds.
+
+    Changes the working folder, because a database URL cannot hold every path.
+    """
     os.chdir(output_dir)
-    os.environ.update(OFFLINE_ENVIRONMENT, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
-    from mlflow.server import constants
-
     database = f"sqlite:///{DATABASE_FILE}"
-    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = (
-        database
+    # How `mlflow server` tells its workers where the stores are. MLflow reads them on import.
+    os.environ.update(
+        OFFLINE_ENVIRONMENT,
+        _MLFLOW_SERVER_FILE_STORE=database,
+        _MLFLOW_SERVER_REGISTRY_STORE=database,
+        _MLFLOW_SERVER_ARTIFACT_ROOT=(Path.cwd() / "mlruns").as_uri(),
     )
-    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = (Path.cwd() / "mlruns").as_uri()
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
-    from mlflow.server.fastapi_app import app
+    from flask import request
+    from mlflow.server import app
 
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    # The UI first asks for each artifact as a cloud store would serve it, and MLflow logs its own refusal.
+    logging.getLogger("mlflow.server.handlers").addFilter(lambda entry: "Presigned" not in entry.getMessage())
+    warnings.filterwarnings("ignore", "starlette.middleware.wsgi is deprecated")
+    index = Path(app.static_folder or "", "index.html").read_text(encoding="utf-8")
+    app.before_request(
+        lambda: index.replace("</head>", f"{_OPEN_ON_RUNS}</head>") if request.path == "/" else None
+    )
     return app
 
 
-def optuna_app(storage: "BaseStorage") -> Any:
+def optuna_app(storage: "BaseStorage") -> WSGIApplication:
     import optuna_dashboard
-    from starlette.middleware.trustedhost import TrustedHostMiddleware
-    from uvicorn.middleware.wsgi import WSGIMiddleware
 
-    # Like MLflow, answer only to local names, so that a web page cannot reach it under a name of its own.
-    app: Any = WSGIMiddleware(optuna_dashboard.wsgi(storage))
-    return TrustedHostMiddleware(app, [LOOPBACK, "localhost"])
+    return optuna_dashboard.wsgi(storage)
 
 
 @contextmanager
-def serving(app: Any, listener: socket.socket) -> Iterator[None]:
-    """Serve an ASGI app, which answers by the time this is entered."""
-    import uvicorn
+def serving(app: WSGIApplication, listener: socket.socket) -> Iterator[None]:
+    def for_local_names(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        # Otherwise a web page could reach the server under a name of its own.
+        trusted = host_is_trusted(environ.get("HTTP_HOST"), [LOOPBACK, "localhost"])
+        return app(environ, start_response) if trusted else Forbidden()(environ, start_response)
 
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    thread.start()
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    server = make_server(LOOPBACK, 0, for_local_names, threaded=True, fd=listener.fileno())
+    threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
     try:
-        while not server.started:
-            if not thread.is_alive():
-                raise UserError(f"The server at {address(listener)} did not start.")
-            time.sleep(0.02)
         yield
     finally:
-        server.should_exit = True
-        thread.join(5)
+        server.shutdown()

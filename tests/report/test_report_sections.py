@@ -80,6 +80,14 @@ def test_keys_that_follow_from_others_are_not_factors(design_of, synthetic):
     assert design.factors == ["circuit", "layers"]
 
 
+def test_null_is_a_value_where_it_was_swept_and_not_where_a_key_does_not_apply(design_of, synthetic):
+    cells = synthetic.grid({"circuit": ["basic"]}) + synthetic.grid({"circuit.seed": [42]})
+    cells += [cell | {"data.pca": 16} for cell in cells]
+    design = design_of(cells, lambda cell: 0.3 if "data.pca" in cell else 1.0)
+    assert design.factors == ["circuit", "data.pca"]
+    assert "data.pca=null" in words(answer_section(design))
+
+
 def test_missing_cells_do_not_pass_for_an_effect(design_of, synthetic):
     """Only depth matters, but the deep cells have not run at 9 qubits."""
     cells = synthetic.grid({"qubits": [4, 9], "layers": [1, 2]} | SEEDS)

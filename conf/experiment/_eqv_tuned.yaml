@@ -1,13 +1,16 @@
 # @package _global_
 # Our best 4-qubit member: deskewed images, 16 principal components uploaded several times with trainable
-# scales, and a linear head. eqv_search chose its depth and scale.
+# scales, and a linear head. eqv_search chose its depth and scale. Each grid sets model.repeats, which
+# the classical models beside it do not have.
 defaults:
-  - _eqv
   - _self_
+  - override /model: vqc
+  - override /circuit: variant
   - override /encoding: reupload
 
+qubits: 4
 layers: 12
-model: {head: linear, input_scales: true, repeats: 3}
+shots: 1024
 encoding: {per_layer: 1}
-data: {size: null, deskew: true, pca: 16, scaling: shared}
-trainer: {epochs: 60, batch_size: 50, lr: 0.05, eval_every: 20}
+data: {classes: [1, 9], train: 300, val: 300, test: 400, deskew: true, pca: 16, scaling: shared}
+trainer: {epochs: 60, batch_size: 50, lr: 0.05, schedule: cosine, eval_every: 20}

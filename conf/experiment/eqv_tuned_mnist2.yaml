@@ -8,6 +8,8 @@ encoding: {scale: 0.3}
 
 hydra:
   sweeper:
+    params:
+      data.seed: range(5)
     grids:
-      - {backend: "lima,belem,quito", circuit.seed: "0,1,2"}
+      - {backend: "lima,belem,quito", circuit.seed: "0,1,2", model.repeats: "3"}
       - {model: "linear,mlp,svm", control: tuned}

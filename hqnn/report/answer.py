@@ -44,6 +44,8 @@ def _answer(design: Design, rows: pd.DataFrame, task: str, suffix: str) -> Itera
         )
     else:
         yield f"This is the mean of {len(chosen)} seeds. Intervals cover the seeds and the luck of {samples}."
+    if len(chosen) == 2:
+        yield "Two seeds say little about their spread: a third makes the intervals far narrower."
     yield from _rivals(design, chosen, ranked)
     if late := len(configurations(rows)) - len(ranked):
         yield f"Left out of the ranking for having fewer seeds than the rest: {count(late, 'configuration')}."
@@ -67,7 +69,9 @@ def _verdict(controls: list[ControlResult]) -> str:
     if len(named["ahead"]) == len(controls):
         return f"It beats every control: {listing(named['ahead'])}."
     parts = [f"{wording[verdict]} {listing(names)}" for verdict, names in named.items() if names]
-    return f"It does not beat {'all ' if named['ahead'] else ''}the controls. It {'; it '.join(parts)}."
+    return (
+        f"It does not clearly beat {'all ' if named['ahead'] else ''}the controls. It {'; it '.join(parts)}."
+    )
 
 
 def _rivals(design: Design, chosen: pd.DataFrame, ranked: pd.DataFrame) -> Iterator[str]:

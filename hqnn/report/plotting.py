@@ -113,9 +113,11 @@ def show_metric(axes: Axes, metric: str, values: Any, which: str = "y") -> None:
     elif 0 < 20 * np.nanmin(values) < np.nanmax(values):
         axes.set(**{f"{which}scale": "log"})
         axes.set(**{f"{which}lim": (np.nanmin(values) / 1.6, np.nanmax(values) * 1.6)})
-        few_decades = np.nanmax(values) < 300 * np.nanmin(values)
+        few_decades = np.nanmax(values) < 100 * np.nanmin(values)
         axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if few_decades else (1,), numticks=6))
         axis.set_minor_locator(ticker.NullLocator())
         axis.set_major_formatter(ticker.EngFormatter(sep="") if np.nanmax(values) > 1e4 else "{x:g}")
-    elif np.nanmax(values) > 1e4:
-        axis.set_major_formatter(ticker.EngFormatter(sep=""))
+    else:
+        axis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
+        if np.nanmax(values) > 1e4:
+            axis.set_major_formatter(ticker.EngFormatter(sep=""))

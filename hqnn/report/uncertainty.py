@@ -15,7 +15,8 @@ def over_repeats(rows: pd.DataFrame, metric: str) -> Interval:
 
     Trials of one repeat share a split and initial weights, so they are not independent evidence.
     """
-    return mean_interval(rows[metric].groupby(rows[REPEAT], sort=False).mean())
+    interval = mean_interval(rows[metric].groupby(rows[REPEAT], sort=False).mean())
+    return Interval(*np.clip(interval, 0.0, 1.0 if metric.endswith("accuracy") else math.inf).tolist())
 
 
 def read_outcomes(design: Design, rows: pd.DataFrame, split: str = "test") -> list[Outcomes]:

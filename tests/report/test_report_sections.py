@@ -56,7 +56,9 @@ def test_each_control_gets_its_verdict_and_none_is_recommended(design_of, synthe
         cells, lambda c: chances.get(c["model"]) or chances[c["qubits"], c["control"]], samples=400
     )
     section = answer_section(design)
-    assert "recommends qubits=9" in words(section) and "does not beat all the controls" in words(section)
+    assert "recommends qubits=9" in words(section) and "does not clearly beat all the controls" in words(
+        section
+    )
     verdicts = {row["control"]: row["verdict"] for row in table(section, "controls")}
     assert verdicts == {"the frozen circuit": "ahead", "linear": "within noise", "svm": "behind"}
 

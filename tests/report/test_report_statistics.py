@@ -43,9 +43,14 @@ def test_intervals_cover_the_true_accuracy(own_splits):
 
 
 def test_trials_of_one_seed_count_as_one_piece_of_evidence():
-    rows = pd.DataFrame({REPEAT: list("aabbcc"), "x": [1, 3, 2, 4, 6, 8]})
-    expected = stats.t.interval(0.95, 2, loc=4, scale=stats.sem([2, 3, 7]))
+    rows = pd.DataFrame({REPEAT: list("aabbcc"), "x": [11, 13, 12, 14, 16, 18]})
+    expected = stats.t.interval(0.95, 2, loc=14, scale=stats.sem([2, 3, 7]))
     assert over_repeats(rows, "x")[1:] == pytest.approx(expected)
+
+
+def test_an_accuracys_interval_stays_between_0_and_1():
+    rows = pd.DataFrame({REPEAT: ["a", "b"], "val_accuracy": [0.5, 0.8]})
+    assert over_repeats(rows, "val_accuracy") == (0.65, 0.0, 1.0)
 
 
 def test_variance_shares_match_a_closed_form():

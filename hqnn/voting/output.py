@@ -72,12 +72,12 @@ def _group_tables(
         if splits == [1]
         else f"mean of {' to '.join(map(str, {splits[0]: 0, splits[-1]: 0}))} splits"
     )
-    title = f"Test accuracy, % ± half the 95% interval; {extent}"
+    title = f"Test accuracy in %, with its 95% interval; {extent}"
     sizes = sorted({row["size"] for row in accuracies})
     cells: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     for row in accuracies:
-        half = (row["test_high"] - row["test_low"]) / 2
-        cells[row["pool"], row["rule"]][row["size"]] = f"{100 * row['test_accuracy']:.1f}±{100 * half:.1f}"
+        mean, low, high = (100 * row[key] for key in ("test_accuracy", "test_low", "test_high"))
+        cells[row["pool"], row["rule"]][row["size"]] = f"{mean:.1f} [{low:.0f},{high:.0f}]"
     yield _table(
         title if group == "all" else f"{group}. {title}",
         ["pool", "rule", *(f"size {size}" for size in sizes)],

@@ -34,15 +34,14 @@ def accuracy_row(outcomes: Sequence[Outcome]) -> Row:
 
 
 def comparison_row(first: Mapping[int, Outcome], second: Mapping[int, Outcome]) -> Row:
-    """First minus second, paired by split, or by test sample where there is only one split."""
+    """First minus second. It counts as real only if it shows across test samples and across splits."""
     pairs = [(first[split], second[split]) for split in first if split in second]
+    test, result = _over_samples(pairs)
     if len(pairs) > 1:
-        test = "t over splits"
-        result = ensemble.paired_test(*np.transpose([(a.hits.mean(), b.hits.mean()) for a, b in pairs]))
-    elif np.isin(hits := np.array([outcome.hits for outcome in pairs[0]]), (0, 1)).all():
-        test, result = "McNemar", ensemble.mcnemar(*hits)
-    else:
-        test, result = "t over samples", ensemble.paired_test(*hits)
+        across = ensemble.paired_test(*np.transpose([(a.hits.mean(), b.hits.mean()) for a, b in pairs]))
+        low, high = min(result.low, across.low), max(result.high, across.high)
+        result = ensemble.Comparison(across.difference, low, high, max(result.p_value, across.p_value))
+        test = "t over samples and splits"
     # Two rules of one size were given the same ensembles; otherwise only the splits pair up.
     leads = np.concatenate(
         [
@@ -78,3 +77,14 @@ def spread_row(spreads: Sequence[Spread]) -> Row:
         "histogram_right": counts[:, 0].sum(axis=0).tolist(),
         "histogram_wrong": counts[:, 1].sum(axis=0).tolist(),
     }
+
+
+def _over_samples(pairs: Sequence[tuple[Outcome, Outcome]]) -> tuple[str, ensemble.Comparison]:
+    first, second = (np.concatenate([pair[side].hits for pair in pairs]) for side in (0, 1))
+    if len(pairs) == 1 and np.isin([first, second], (0, 1)).all():
+        return "McNemar", ensemble.mcnemar(first, second)
+    sample = np.unique(np.concatenate([pair[0].test_ids for pair in pairs]), return_inverse=True)[1]
+    leads = np.bincount(sample, first - second) / np.bincount(sample)
+    # One imagined win and one loss, as in McNemar's interval: full agreement is not certainty.
+    result = ensemble.paired_test([*leads, 1, 0], [*np.zeros_like(leads), 0, 1])
+    return "t over samples", result._replace(difference=float(leads.mean()))

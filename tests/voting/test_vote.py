@@ -19,7 +19,9 @@ from hqnn.errors import UserError
 from hqnn.results import Predictions, SplitPredictions, TrialRecord, read_predictions, read_study, write_trial
 from hqnn.voting import VoteOptions, load_ensemble, vote_study
 from hqnn.voting.draws import draw_ensembles
+from hqnn.voting.evaluation import Outcome
 from hqnn.voting.members import select
+from hqnn.voting.summary import comparison_row
 
 DEVICES = ("belem", "lima", "quito")
 
@@ -90,8 +92,20 @@ def test_voting_is_tested_against_averaging_over_the_splits(eqv):
         find(result.accuracies, pool="mixed", rule=r, size=5)["by_split"] for r in ("plurality", "average")
     )
     row = find(result.comparisons, pool="mixed", size=5, against="average")
-    assert row["p_value"] == pytest.approx(stats.ttest_rel(vote, mean).pvalue)
+    across = stats.ttest_rel(vote, mean)
+    assert row["difference"] == pytest.approx(np.mean(vote) - np.mean(mean))
+    assert row["p_value"] >= across.pvalue - 1e-9 and row["low"] <= across.confidence_interval().low + 1e-9
     assert row["wins"] + row["ties"] + row["losses"] == 4
+
+
+def test_one_sample_won_on_every_split_is_no_evidence():
+    def outcome(hits):
+        return Outcome("plurality", 3, 1.0, hits, np.array([hits.mean()]), test_ids=np.arange(100))
+
+    first, second = (dict.fromkeys(range(10), outcome(1.0 * (np.arange(100) < right))) for right in (91, 90))
+    row = comparison_row(first, second)
+    assert row["low"] < 0 < row["difference"] == pytest.approx(0.01)
+    assert row["p_value"] > 0.5
 
 
 def test_impact_factors_are_split_by_right_and_wrong(eqv):

@@ -25,7 +25,7 @@ from hqnn.errors import UserError
 from hqnn.report.blocks import Table, percent, points
 from hqnn.report.controls import compare_with_controls
 from hqnn.report.curves import curves_chart, epoch_frame
-from hqnn.report.design import CONTROL, REPEAT, Design, levels, read_design
+from hqnn.report.design import CONTROL, REPEAT, SEEDS, Design, levels, read_design
 from hqnn.report.effects import effect_chart
 from hqnn.report.export import save_csv, save_figure
 from hqnn.report.plotting import report_style
@@ -34,7 +34,6 @@ from hqnn.report.uncertainty import (
     accuracy_interval,
     gain_interval,
     judge_gain,
-    mean_by_repeat,
     over_repeats,
     read_outcomes,
 )
@@ -99,7 +98,7 @@ def contrast(design: Design, split: str, *terms: tuple[float, pd.DataFrame]) -> 
     """A weighted sum of mean accuracies, paired by seed and, on test data, by sample."""
     if split == "train":
         return mean_interval(sum(w * rows.groupby(REPEAT)["train_accuracy"].mean() for w, rows in terms))
-    means = [(w, mean_by_repeat(rows[REPEAT], read_outcomes(design, rows))) for w, rows in terms]
+    means = [(w, read_outcomes(design, rows)) for w, rows in terms]
     return gain_interval([sum(w * mean[repeat] for w, mean in means) for repeat in means[0][1]])
 
 
@@ -206,7 +205,7 @@ def accuracy_table(design: Design, grid: pd.DataFrame) -> Table:
             f"{split}_accuracy": over_repeats(trials, f"{split}_accuracy").estimate
             for split in ("train", "val")
         }
-        | {"test_accuracy": accuracy_interval(read_outcomes(design, trials))}
+        | {"test_accuracy": accuracy_interval(read_outcomes(design, trials).values())}
         | {"train_seconds": over_repeats(trials, "train_seconds").estimate}
         for name, trials in named.items()
     ]
@@ -231,7 +230,7 @@ def ablation_table(design: Design, grid: pd.DataFrame) -> Table:
     for circuit in GRID["circuit"]:
         ours = select(grid, {"circuit": circuit})
         for kind in ("frozen", "unentangled"):
-            theirs = select(design.frame, {CONTROL: kind, "circuit": circuit, REPEAT: levels(grid[REPEAT])})
+            theirs = select(design.frame, {CONTROL: kind, "circuit": circuit, SEEDS: levels(grid[SEEDS])})
             if len(theirs) == len(ours):
                 lead = contrast(design, "test", (1, ours), (-1, theirs))
                 rows.append(

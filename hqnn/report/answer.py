@@ -25,7 +25,7 @@ def answer_section(design: Design) -> Section:
 
 def _answer(design: Design, rows: pd.DataFrame, task: str, suffix: str) -> Iterator[Block]:
     chosen, ranked = best_trials(rows), contenders(rows)
-    outcomes = read_outcomes(design, chosen)
+    outcomes = list(read_outcomes(design, chosen).values())
     test = accuracy_interval(outcomes)
     controls = compare_with_controls(design, chosen)
 
@@ -37,14 +37,16 @@ def _answer(design: Design, rows: pd.DataFrame, task: str, suffix: str) -> Itera
     )
     yield Headline(_verdict(controls))
     samples = count(len(outcomes[0]), "test sample")
-    if len(chosen) == 1:
+    if len(outcomes) == 1:
         yield (
             f"This is a single seed. The intervals cover the luck of {samples}, "
             "not how the result would change with another seed."
         )
     else:
-        yield f"This is the mean of {len(chosen)} seeds. Intervals cover the seeds and the luck of {samples}."
-    if len(chosen) == 2:
+        yield f"This is the mean of {len(outcomes)} seeds. Intervals cover them and the luck of {samples}."
+    if len(chosen) > len(outcomes):
+        yield f"Its {len(chosen)} trials count as {len(outcomes)} seeds, one for each data.seed."
+    if len(outcomes) == 2:
         yield "Two seeds say little about their spread: a third makes the intervals far narrower."
     yield from _rivals(design, chosen, ranked)
     if late := len(configurations(rows)) - len(ranked):
@@ -75,7 +77,7 @@ def _verdict(controls: list[ControlResult]) -> str:
 
 
 def _rivals(design: Design, chosen: pd.DataFrame, ranked: pd.DataFrame) -> Iterator[str]:
-    validation = accuracy_interval(read_outcomes(design, chosen, "val"))
+    validation = accuracy_interval(read_outcomes(design, chosen, "val").values())
     if close := int((ranked["val_accuracy"] >= validation.low).sum()) - 1:
         yield (
             "Its lead over the rest may be noise: the interval of its validation accuracy, "

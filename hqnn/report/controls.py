@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ensemble import Interval
-from hqnn.report.design import CONTROL, REPEAT, TASK, TRIAL, Design
+from hqnn.report.design import CONTROL, SEEDS, TASK, TRIAL, Design
 from hqnn.report.ranking import best_trials
-from hqnn.report.uncertainty import accuracy_interval, difference_interval, read_outcomes, sign
+from hqnn.report.uncertainty import accuracy_interval, difference_interval, over_repeats, read_outcomes, sign
 from hqnn.results import TrialRecord
 
 _ABLATIONS = {
@@ -46,7 +46,7 @@ def compare_with_controls(design: Design, chosen: pd.DataFrame) -> list[ControlR
     ours: TrialRecord = chosen[TRIAL].iloc[0]
     frame = design.frame
     controls = frame[(frame[CONTROL] != "") & (frame[TASK] == chosen[TASK].iloc[0])]
-    controls = controls[controls[REPEAT].isin(chosen[REPEAT])]
+    controls = controls[controls[SEEDS].isin(chosen[SEEDS])]
     results = []
     for kind, rows in controls.groupby(CONTROL):
         free = {"control", *design.repeat_keys}
@@ -64,16 +64,16 @@ def _agree(first: TrialRecord, second: TrialRecord, keys: set[str]) -> bool:
 
 
 def _compare(design: Design, kind: str, chosen: pd.DataFrame, control: pd.DataFrame) -> ControlResult | None:
-    ours = dict(zip(chosen[REPEAT], read_outcomes(design, chosen), strict=True))
-    pairs = [
-        (ours[repeat], theirs, val_accuracy)
-        for repeat, theirs, val_accuracy in zip(
-            control[REPEAT], read_outcomes(design, control), control["val_accuracy"], strict=True
-        )
-        if ours[repeat].index.equals(theirs.index)
+    ours, theirs = (rows.set_index(SEEDS) for rows in (chosen, control))
+    shared = [
+        seeds
+        for seeds, trial in theirs[TRIAL].items()
+        if design.outcomes(trial, "test").index.equals(design.outcomes(ours[TRIAL][seeds], "test").index)
     ]
-    if not pairs:
+    if not shared:
         return None
-    first, second, validation = zip(*pairs, strict=True)
-    lead = difference_interval(first, second)
-    return ControlResult(kind, len(pairs), sum(validation) / len(pairs), accuracy_interval(second), lead)
+    first, second = (list(read_outcomes(design, rows.loc[shared]).values()) for rows in (ours, theirs))
+    validation = over_repeats(theirs.loc[shared], "val_accuracy").estimate
+    return ControlResult(
+        kind, len(first), validation, accuracy_interval(second), difference_interval(first, second)
+    )

@@ -37,7 +37,7 @@ def curves_chart(design: Design) -> Chart | None:
     frames = {name: epoch_frame(rows[lengths[name] == longest]) for name, rows in groups.items()}
     frames = {name: frame for name, frame in frames.items() if not frame.empty}
 
-    figure, axes = panels(1, 2, height=2.8, sharey=True)
+    figure, axes = panels(1, 2, height=2.8, sharex=True, sharey=True)
     for ax, metric in zip(axes[0], ("train_accuracy", "val_accuracy"), strict=True):
         for index, frame in enumerate(frames.values()):
             measured = frame.dropna(subset=[metric]).groupby("epoch")

@@ -14,12 +14,12 @@ from hqnn.results import Study, TrialRecord, read_predictions, trial_dir
 from hqnn.results.study import varying_keys
 
 # Columns beside the trials' own settings and metrics. No config key starts with an underscore.
-TRIAL, REPEAT, CONFIG, TASK, CONTROL = "_trial", "_repeat", "_config", "_task", "_control"
+TRIAL, SEEDS, REPEAT, CONFIG, TASK, CONTROL = "_trial", "_seeds", "_repeat", "_config", "_task", "_control"
 
 # Indexed by sample id: 1.0 where a trial was right, else 0.0.
 Outcomes: TypeAlias = pd.Series
 
-_SEEDS = ("seed", "data.seed")
+_SEED_KEYS = ("seed", "data.seed")
 _TASK_KEYS = ("data", "data.path", "data.label", "data.classes")
 
 
@@ -27,7 +27,8 @@ _TASK_KEYS = ("data", "data.path", "data.label", "data.classes")
 class Design:
     """The current, complete trials of a study.
 
-    A *repeat* is one value of `seed` and `data.seed`. A *configuration* is all the other settings.
+    Trials pair up by their `SEEDS`: `seed` and `data.seed`. A *configuration* is all the other settings.
+    A *repeat* is one independent piece of evidence: a data split, or a `seed` if there is only one split.
     A *task* is a data set with its classes: accuracies on different tasks do not compete.
 
     Attributes:
@@ -61,14 +62,14 @@ class Design:
         return self.main[[trial.trial_id in asked for trial in self.main[TRIAL]]]
 
     def matched(self, rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
-        """The rows whose other settings and repeat were run with every combination of `keys`.
+        """The rows whose other settings and seeds were run with every combination of `keys`.
 
         Averages of these differ by `keys` alone, even where cells failed or have yet to run.
         """
         rows = rows.dropna(subset=list(keys))
         others = [key for key in self.factors if key not in keys and rows[key].notna().all()]
         cell = pd.Series(rows.groupby(list(keys), sort=False).ngroup())
-        present = cell.groupby(rows.groupby([*others, REPEAT], sort=False).ngroup()).transform("nunique")
+        present = cell.groupby(rows.groupby([*others, SEEDS], sort=False).ngroup()).transform("nunique")
         return rows[present == np.prod([rows[key].nunique() for key in keys])]
 
     def outcomes(self, trial: TrialRecord, split: str, backend: str | None = None) -> Outcomes:
@@ -97,11 +98,13 @@ def read_design(study: Study) -> Design:
     metrics = pd.DataFrame([trial.metrics for trial in trials], dtype=float)
     frame = pd.concat([settings, metrics.where(np.isfinite(metrics))], axis=1)
     task_keys = [key for key in varying_keys(trials) if key in _TASK_KEYS]
+    independent = ["data.seed" if "data.seed" in varying_keys(trials) else "seed"]
     frame = frame.assign(
         **{
             TRIAL: pd.Series(trials, dtype=object),
             CONTROL: controls,
-            REPEAT: [_label(trial, _SEEDS) for trial in trials],
+            SEEDS: [_label(trial, _SEED_KEYS) for trial in trials],
+            REPEAT: [_label(trial, independent) for trial in trials],
             TASK: [_label(trial, task_keys) for trial in trials],
             CONFIG: pd.factorize(np.array([settings_label(trial, repeat_keys) for trial in trials]))[0],
         }
@@ -167,7 +170,7 @@ def _with_nulls(trials: list[TrialRecord]) -> list[TrialRecord]:
 
 def _repeat_keys(trials: Sequence[TrialRecord]) -> list[str]:
     """The two seeds, and any other seed or bag number that only follows them."""
-    keys = list(_SEEDS)
+    keys = list(_SEED_KEYS)
     for key in varying_keys(trials):
         if key not in keys and key.endswith((".seed", ".bag")):
             pairs = {(_label(t, keys), t.params[key]) for t in trials if t.params.get(key) is not None}

@@ -18,7 +18,7 @@ from hqnn.report.plotting import (
     short,
     show_metric,
 )
-from hqnn.report.uncertainty import gain_interval, judge_gain, mean_by_repeat, over_repeats, read_outcomes
+from hqnn.report.uncertainty import gain_interval, judge_gain, over_repeats, read_outcomes
 
 _SHOWN = ("val_accuracy", "test_accuracy", "train_seconds")
 _MOST_PANELS, _MOST_LINES, _MOST_LEVELS = 4, 5, 16
@@ -90,7 +90,7 @@ def effect_chart(design: Design, key: str, metrics: Sequence[str] = _SHOWN) -> C
         grid = {"": list(groups.values())}
     used = pd.concat(groups.values())
     x_levels = levels(used[x_key])
-    is_ordered = not isinstance(x_levels[0], str)
+    is_ordered = not isinstance(x_levels[0], str) and not x_key.endswith(".seed")
 
     if side_by_side := len(grid) == 1:
         figure, across = panels(1, len(metrics), height=2.3)
@@ -135,10 +135,7 @@ def _contrasts(design: Design, key: str, groups: dict[str, pd.DataFrame]) -> Ite
             cells = {level: rows[rows[key] == level] for level in levels(rows[key])}
             order = sorted(cells, key=lambda level: over_repeats(cells[level], "val_accuracy").estimate)
             worst, best = order[0], order[-1]
-            first, second = (
-                mean_by_repeat(cells[level][REPEAT], read_outcomes(design, cells[level], "val"))
-                for level in (best, worst)
-            )
+            first, second = (read_outcomes(design, cells[level], "val") for level in (best, worst))
             gains = [first[repeat] - second[repeat] for repeat in first if repeat in second]
             if best == worst or not gains or any(gain.hasnans for gain in gains):
                 continue  # the key changes the validation samples themselves

@@ -31,7 +31,9 @@ def trials_section(design: Design) -> Section:
 
 def reproduction_section(design: Design) -> Section:
     study = design.study
-    blocks: list[Block] = [Command(shlex.join(["hqnn", *launch.arguments])) for launch in study.launches]
+    # `-m` suits a single trial too, and a sweep started from Python was never given it.
+    commands = [["hqnn", "-m", *(a for a in launch.arguments if a != "-m")] for launch in study.launches]
+    blocks: list[Block] = [Command(shlex.join(command)) for command in commands]
     if not blocks:
         blocks.append(
             "The study's commands were not recorded. Each trial.json holds that trial's whole config."

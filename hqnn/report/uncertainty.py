@@ -1,7 +1,7 @@
 """95% intervals for accuracies, which vary with the seed and with the luck of a finite test set."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,15 @@ from hqnn.report.design import REPEAT, TRIAL, Design, Outcomes
 def over_repeats(rows: pd.DataFrame, metric: str) -> Interval:
     """Average within each repeat, then take Student's interval over repeats.
 
-    Trials of one repeat share a split and initial weights, so they are not independent evidence.
+    Trials of one repeat share a split or initial weights, so they are not independent evidence.
     """
     interval = mean_interval(rows[metric].groupby(rows[REPEAT], sort=False).mean())
     return Interval(*np.clip(interval, 0.0, 1.0 if metric.endswith("accuracy") else math.inf).tolist())
 
 
-def read_outcomes(design: Design, rows: pd.DataFrame, split: str = "test") -> list[Outcomes]:
-    return [design.outcomes(trial, split) for trial in rows[TRIAL]]
+def read_outcomes(design: Design, rows: pd.DataFrame, split: str = "test") -> dict[str, Outcomes]:
+    """The rows' outcomes by repeat."""
+    return mean_by_repeat(rows[REPEAT], (design.outcomes(trial, split) for trial in rows[TRIAL]))
 
 
 def mean_by_repeat(repeats: Iterable[str], outcomes: Iterable[Outcomes]) -> dict[str, Outcomes]:
@@ -31,7 +32,7 @@ def mean_by_repeat(repeats: Iterable[str], outcomes: Iterable[Outcomes]) -> dict
     return {repeat: _by_sample(group) for repeat, group in groups.items()}
 
 
-def accuracy_interval(repeats: Sequence[Outcomes]) -> Interval:
+def accuracy_interval(repeats: Collection[Outcomes]) -> Interval:
     """One configuration's accuracy, from its outcomes in each repeat."""
     seeds = mean_interval([outcomes.mean() for outcomes in repeats])
     samples = wilson_interval(seeds.estimate, len(_by_sample(repeats)))
@@ -41,7 +42,7 @@ def accuracy_interval(repeats: Sequence[Outcomes]) -> Interval:
 
 def difference_interval(first: Sequence[Outcomes], second: Sequence[Outcomes]) -> Interval:
     """How much more accurate the first is, from outcomes on the same samples in each repeat."""
-    if len(first) == 1:
+    if len(first) == 1 and all(side[0].isin([0, 1]).all() for side in (first, second)):
         return Interval(*mcnemar(first[0], second[0][first[0].index])[:3])
     return gain_interval([ours - theirs for ours, theirs in zip(first, second, strict=True)])
 
@@ -64,13 +65,13 @@ def judge_gain(gain: Interval, repeats: int, above: str, below: str) -> str:
     return (above if sign(gain) > 0 else below) + (", on a single seed" if repeats == 1 else "")
 
 
-def _by_sample(outcomes: Sequence[Outcomes]) -> Outcomes:
+def _by_sample(outcomes: Collection[Outcomes]) -> Outcomes:
     ids, sample = np.unique(np.concatenate([each.index.to_numpy() for each in outcomes]), return_inverse=True)
     values = np.concatenate([each.to_numpy() for each in outcomes])
     return pd.Series(np.bincount(sample, values) / np.bincount(sample), ids)
 
 
-def _both(seeds: Interval, samples: Interval, repeats: Sequence[Outcomes]) -> Interval:
+def _both(seeds: Interval, samples: Interval, repeats: Collection[Outcomes]) -> Interval:
     """Seeds that share a test set are blind to its luck, so the two margins add in quadrature.
 
     Where each repeat has its own split, their spread already holds both. The samples' margin is

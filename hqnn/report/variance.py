@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from hqnn.report.design import REPEAT, levels
+from hqnn.report.design import REPEAT, SEEDS, levels
 
 _METRIC = "val_accuracy"
 _SURROGATE_DRAWS, _SURROGATE_LEVELS = 20_000, 6
@@ -25,11 +25,11 @@ class Term:
 
 
 def complete_repeats(rows: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
-    """The rows of those repeats that hold every cell of the full grid exactly once."""
+    """The rows of those seeds that hold every cell of the full grid exactly once."""
     cells = prod(rows[key].nunique(dropna=False) for key in factors)
-    sizes = rows.groupby(REPEAT).size()
-    distinct = rows.drop_duplicates([*factors, REPEAT]).groupby(REPEAT).size()
-    return rows[rows[REPEAT].isin(sizes.index[(sizes == cells) & (distinct == cells)])]
+    sizes = rows.groupby(SEEDS).size()
+    distinct = rows.drop_duplicates([*factors, SEEDS]).groupby(SEEDS).size()
+    return rows[rows[SEEDS].isin(sizes.index[(sizes == cells) & (distinct == cells)])]
 
 
 def grid_terms(rows: pd.DataFrame, factors: Sequence[str]) -> list[Term]:

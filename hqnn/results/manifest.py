@@ -15,7 +15,7 @@ class Launch:
     """One `hqnn` command run on a study.
 
     Attributes:
-        arguments: What followed `hqnn` on the command line.
+        arguments: Its overrides and options.
         swept: The dotted keys that it varied.
         sampler: `grid` (a single trial too), or the name of the Optuna sampler.
         trial_ids: The trials that it asked for, done or not, as far as they were known at its start.

@@ -35,9 +35,9 @@ def time_views(study: Path, trials: list[tuple[TrialRecord, Predictions]]) -> fl
 
 def time_client(study: Path, records: list[TrialRecord]) -> float:
     """The same runs through MlflowClient into SQLite: four calls a run, import and connection left out."""
-    os.chdir(study)
     ensure_database(study / "client.db")
-    store = RemoteStore("sqlite:///client.db", study.name)
+    os.chdir(study)  # the client puts artifacts under the working folder
+    store = RemoteStore(f"sqlite:///{study}/client.db", study.name)
     store.revisions()
     start = time.perf_counter()
     store.put(trial_run(record, trial_dir(study, record.trial_id), None) for record in records)

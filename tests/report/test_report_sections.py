@@ -69,6 +69,13 @@ def test_one_lucky_seed_does_not_win_an_unfinished_study(design_of, synthetic):
     assert "recommends qubits=9" in text and "fewer seeds than the rest: 1 configuration" in text
 
 
+def test_seeds_on_one_split_are_not_counted_as_independent_of_it(design_of):
+    """Two splits that disagree wholly: ten seeds on each must not pin the accuracy down."""
+    design = design_of({"data.seed": [0, 1], "seed": range(10)}, lambda cell: cell["data.seed"])
+    text = words(answer_section(design))
+    assert "0.0% to 100.0%" in text and "20 trials count as 2 seeds" in text
+
+
 def test_each_data_set_has_its_own_answer(design_of):
     axes = {"data": ["iris", "wine"], "qubits": [4, 9]}
     design = design_of(axes, lambda cell: 0.9 if (cell["data"] == "iris") == (cell["qubits"] == 4) else 0.4)

@@ -135,7 +135,7 @@ def _with_shot_noise(
 ) -> Parameters:
     """Add to each gate's gradient the noise of parameter-shift, (Var₊ + Var₋) / (4·shots) per input."""
     assert run.variance is not None
-    variance = run.variance(upstream)[:, None] / (2 * shots.count)
+    variance = run.variance(upstream)[:, None] / (2 * shots.total)
     if not parameters.batched.requires_grad:
         variance = variance.sum(0, keepdim=True)  # only the sum over inputs is seen, so one draw serves
     noise = np.zeros((len(variance), len(angles.constant)))

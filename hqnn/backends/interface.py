@@ -11,7 +11,7 @@ from hqnn.engine.circuit import Circuit, Parameters
 
 
 class Shots(NamedTuple):
-    count: int
+    total: int
     rng: np.random.Generator
 
 
@@ -60,7 +60,7 @@ class Backend(ABC):
 
     @abstractmethod
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
-        """Roughly what training takes. Quick, and it refuses a circuit that is too large, as `prepare` would."""
+        """Roughly what training takes. Quick, and refuses too large a circuit as `prepare` would."""
 
     def identity(self) -> dict[str, Any]:
         """All that decides this backend's results beyond its options, such as the calibration."""

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from hqnn.backends.distribution import DistributionProgram
 from hqnn.backends.interface import Backend, Cost, Program
-from hqnn.engine.circuit import Circuit, Parameters, Wires
 from hqnn.backends.memory import require_memory
+from hqnn.engine.circuit import Circuit, Parameters, Wires
 from hqnn.errors import UserError
 
 _GRAPH_BYTES = 2**30

@@ -1,6 +1,7 @@
 """Numba compilation, cached on disk."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,11 +11,17 @@ from typing import Any
 import numba
 from llvmlite import binding
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_OPTIONS: dict[str, Any] = {
+    "no_cfunc_wrapper": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+}
 
 # For functions that only kernels call. Leaving out the Python wrappers shortens compilation.
-routine = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-inlined = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+_INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
+routine = numba.njit(**_INTERNAL)
+inlined = numba.njit(forceinline=True, **_INTERNAL)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,7 +36,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def compiled(dtype: Any) -> Callable[..., Any]:
         twin = FunctionType(function.__code__, function.__globals__, function.__name__)
         twin.__qualname__ += f"_{dtype}_{_build_id(Path(function.__code__.co_filename).parent)}"
-        return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(twin)
+        return numba.njit(cache=True, **_OPTIONS)(twin)
 
     return lambda first, *rest: compiled(first.dtype)(first, *rest)
 
@@ -37,5 +44,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def _build_id(folder: Path) -> str:
     sources = [*sorted(folder.glob("*.py")), Path(__file__), Path(__file__).with_name("lanes.py")]
-    target = (binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), numba.config.CPU_NAME)
+    target = (
+        binding.get_host_cpu_name(),
+        binding.get_host_cpu_features().flatten(),
+        os.getenv("NUMBA_CPU_NAME"),
+    )
     return hashlib.sha256(repr(target).encode() + b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]

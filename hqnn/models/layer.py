@@ -35,7 +35,7 @@ class QuantumLayer(torch.nn.Module):
         qnode: takes `inputs`, shaped (batch, features), and the weights. Its shots and wires are used; its
             device and `diff_method` give way to `backend` and `gradient`.
         weight_shapes: the shape of each weight argument.
-        init_method: a `torch.nn.init` function, or a function or tensor per weight. Uniform on [0, 2π) by default.
+        init_method: a `torch.nn.init` function, or one or a tensor per weight; by default uniform to 2π.
         backend: `native`, a PennyLane simulator, an IBM snapshot such as `lima`, or a `Backend`.
         gradient: `auto`, `adjoint`, `matched`, `parameter_shift` or `spsa`.
 
@@ -201,8 +201,8 @@ def _check_qnode(qnode: qml.QNode, weights: Iterable[str]) -> None:
     device = qnode.device
     if not device.name.startswith(_IDEAL_DEVICES) or getattr(device, "readout_err", None):
         raise UnsupportedCircuitError(
-            f"The noise or hardware of the device {device.name} would be ignored. Put the QNode on default.qubit "
-            "and choose where it runs with `backend`."
+            f"The noise or hardware of the device {device.name} would be ignored. Put the QNode on "
+            "default.qubit and choose where it runs with `backend`."
         )
     if qnode.shots.has_partitioned_shots:
         raise UnsupportedCircuitError(

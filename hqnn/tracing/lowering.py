@@ -15,7 +15,7 @@ from hqnn.tracing.measurements import Labels, Readout, plan_readout
 
 
 class Layout(NamedTuple):
-    """How TorchLayer arranges the outputs: a tuple is stacked in front, and a lone expectation has no axis."""
+    """TorchLayer's arrangement of outputs: a tuple is stacked in front, and a lone expectation has no axis."""
 
     stacked: int = 0
     is_scalar: bool = False
@@ -136,7 +136,7 @@ def _batch(gates: GateList, inputs: Tensor) -> int:
         shapes.add(tuple(gates.amplitudes.shape[:-1]))
     if wrong := shapes - {(), (batch,)}:
         raise UnsupportedCircuitError(
-            f"A gate got parameters of shape {wrong.pop()} from inputs of shape {tuple(inputs.shape)}. The QNode "
-            "receives the whole batch: feature i is inputs[..., i]."
+            f"A gate got parameters of shape {wrong.pop()} from inputs of shape {tuple(inputs.shape)}. "
+            "The QNode receives the whole batch: feature i is inputs[..., i]."
         )
     return batch

@@ -113,8 +113,8 @@ def _pauli_words(measurement: MeasurementProcess) -> list[tuple[dict[Hashable, s
     for word, weight in observable.pauli_rep.items():
         if isinstance(weight, Tensor) and (weight.requires_grad or weight.ndim):
             raise UnsupportedCircuitError(
-                f"A coefficient of the {observable.name} observable is trainable or batched; return each term's "
-                "expectation and weight them outside the QNode."
+                f"A coefficient of the {observable.name} observable is trainable or batched; return each "
+                "term's expectation and weight them outside the QNode."
             )
         words.append((dict(word), complex(weight).real))
     return words

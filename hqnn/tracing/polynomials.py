@@ -1,7 +1,7 @@
 """Reads recorded torch calls as sums of products of tensor elements.
 
-Indexing, scaling and adding then cost nothing per batch: they become coefficients in the circuit. A call of any
-other kind stays a torch call, and its result is a source of elements like the QNode's arguments.
+Indexing, scaling and adding then cost nothing per batch: they become coefficients in the circuit. Any other
+call stays a torch call, and its result is a source of elements like the QNode's arguments.
 """
 
 from collections.abc import Callable
@@ -96,7 +96,7 @@ class Polynomials:
 
         def move(tensor: Tensor) -> Tensor:
             moved = call.function(tensor.contiguous(), *call.args[1:], **call.kwargs)
-            return moved if isinstance(moved, Tensor) else moved[value.index]
+            return moved if isinstance(moved, Tensor) else moved[value.position]
 
         return [term.moved(move) for term in terms]
 

@@ -24,10 +24,10 @@ _MASK_SAFE = frozenset(
 
 
 class Value(NamedTuple):
-    """Output `index` of `call`, or argument number `index` where `call` is None."""
+    """Output `position` of `call`, or the argument at `position` where `call` is None."""
 
     call: int | None
-    index: int
+    position: int
 
 
 class Call(NamedTuple):

@@ -35,7 +35,7 @@ def random_state() -> tuple[Any, ...]:
 
 
 class Surroundings:
-    """A snapshot of the globals, closure cells, attributes and containers that `function` can reach by name."""
+    """A snapshot of the globals, closure cells, attributes and containers that `function` can reach."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.is_repeatable = True

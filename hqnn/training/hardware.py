@@ -104,5 +104,5 @@ class _Metered(Program):
     def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
         assert shots is not None
         meter, rows = self._meter, len(parameters.batched)
-        meter.usage += batch_usage(rows, shots.count, expected_repetition_delay(meter.name)) * meter.repeats
+        meter.usage += batch_usage(rows, shots.total, expected_repetition_delay(meter.name)) * meter.repeats
         return Run(parameters.batched.new_zeros(rows, self._n_outputs))

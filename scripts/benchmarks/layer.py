@@ -1,7 +1,7 @@
 """A training step of QuantumLayer beside TensorCircuit-NG and PennyLane's TorchLayer.
 
     scripts/setup benchmark
-    .venv/bin/python scripts/benchmarks/layer.py [--families strong] [--qubits 9] [--layers 4] [--peers pennylane]
+    .venv/bin/python scripts/benchmarks/layer.py [--families strong] [--qubits 9] [--peers pennylane]
 
 A step is the forward and backward pass for the patches of five images. A peer whose time grows in proportion
 to the batch is timed on part of it. TensorCircuit's first run of a cell searches and compiles for minutes.

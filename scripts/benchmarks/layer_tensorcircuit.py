@@ -17,7 +17,7 @@ AXES = {"RX": "X", "RY": "Y", "RZ": "Z", "Rot": "ZYZ"}
 
 
 def compiled_step(template: Any, shape: tuple[int, ...], qubits: int, searched: bool) -> Callable[..., Any]:
-    """(weights, inputs, upstream) -> (outputs, gradient). `searched` paths are cotengra's, else the default's."""
+    """(weights, inputs, upstream) -> (outputs, gradient). `searched` takes cotengra's paths."""
     CACHE.mkdir(parents=True, exist_ok=True)
     jax.config.update("jax_compilation_cache_dir", str(CACHE / "jax"))
     tc.set_backend("jax")

@@ -1,8 +1,8 @@
-"""Other circuits, sizes and batches than the engine was tuned on, beside the better of PennyLane's simulators.
+"""Other circuits, sizes and batches than the engine was tuned on, beside PennyLane's best simulator.
 
     .venv/bin/python scripts/benchmarks/layer_untuned.py [--circuits amplitude] [--sizes 12x100 22x1]
 
-With shots PennyLane takes parameter-shift gradients, which hqnn's `matched` replaces, so that column has no peer.
+The peers run exactly: with shots they would take parameter-shift gradients, far slower still.
 """
 
 import argparse

@@ -39,6 +39,35 @@ def test_states_of_one_block_and_of_many(agree, backend, template, qubits, layer
     agree(*family(template, qubits, layers, observable), torch.rand(9, qubits), backend=backend)
 
 
+@pytest.mark.parametrize("rotation", ["X", "Y", "Z"])
+@pytest.mark.parametrize("amplitude_wires", [0, 2])
+def test_qubits_that_join_a_large_state_just_before_it_is_measured(agree, rotation, amplitude_wires):
+    def circuit(inputs, weights):
+        if amplitude_wires:
+            qml.AmplitudeEmbedding(inputs[..., :4], range(amplitude_wires), normalize=True)
+        qml.BasicEntanglerLayers(weights[:1], range(13))
+        qml.AngleEmbedding(inputs, range(13), rotation=rotation)
+        qml.BasicEntanglerLayers(weights[1:], range(13), rotation=qml.RY)
+        return [qml.expval(qml.Z(wire)) for wire in range(13)]
+
+    agree(
+        circuit,
+        {"weights": (2, 13)},
+        torch.rand(5, 13, dtype=torch.float64, requires_grad=True),
+        tolerance=1e-7,
+    )
+
+
+@pytest.mark.parametrize("backend", OURS)
+def test_amplitudes_of_one_qubit(agree, backend):
+    def circuit(inputs, weights):
+        qml.AmplitudeEmbedding(inputs, 0, normalize=True)
+        qml.Rot(*weights, wires=0)
+        return qml.expval(qml.X(0))
+
+    agree(circuit, {"weights": 3}, torch.rand(3, 2, requires_grad=True), backend=backend)
+
+
 def test_sixteen_qubits(agree):
     agree(*family(qml.StronglyEntanglingLayers, 16, 3, qml.Z), torch.rand(1, 16, requires_grad=True))
 

@@ -10,10 +10,12 @@ import hqnn
 from hqnn.errors import UserError
 
 WIRES = range(4)
-NAMED = """Hadamard PauliX PauliY PauliZ S T SX RX RY RZ PhaseShift Rot U1 U2 U3 CNOT CZ CY CH SWAP ISWAP SISWAP ECR CSWAP
-Toffoli CCZ CRX CRY CRZ CRot ControlledPhaseShift CPhaseShift00 CPhaseShift01 CPhaseShift10 IsingXX IsingYY IsingZZ
-IsingXY PSWAP SingleExcitation SingleExcitationPlus SingleExcitationMinus DoubleExcitation
-OrbitalRotation FermionicSWAP"""
+NAMED = """
+Hadamard PauliX PauliY PauliZ S T SX RX RY RZ PhaseShift Rot U1 U2 U3 CNOT CZ CY CH SWAP ISWAP SISWAP ECR
+CSWAP Toffoli CCZ CRX CRY CRZ CRot ControlledPhaseShift CPhaseShift00 CPhaseShift01 CPhaseShift10 IsingXX
+IsingYY IsingZZ IsingXY PSWAP SingleExcitation SingleExcitationPlus SingleExcitationMinus
+DoubleExcitation OrbitalRotation FermionicSWAP
+"""
 
 
 def named(gate):

@@ -40,11 +40,11 @@ class Batch:
         ledger: Ledger,
     ) -> None:
         self._circuit, self._phases, self._config, self._ledger = circuit, phases, config, ledger
-        self._shots, self._draw = shots.count, f"{shots.rng.integers(2**48):012x}"
-        step = executions_per_job(shots.count)
+        self._shots, self._draw = shots.total, f"{shots.rng.integers(2**48):012x}"
+        step = executions_per_job(shots.total)
         self._parts = [angles[start : start + step] for start in range(0, len(angles), step)]
         layout = config.name, config.physical_qubits, config.optimization_level, config.seed
-        description = repr((as_gates(circuit, phases), layout, shots.count, angles.shape))
+        description = repr((as_gates(circuit, phases), layout, shots.total, angles.shape))
         self._content = hashlib.sha256(description.encode() + angles.tobytes()).hexdigest()[:20]
 
     def collected(self) -> list[Job]:

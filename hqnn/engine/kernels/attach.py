@@ -58,7 +58,7 @@ def attach(machine: Machine, step: Any, state: Pointer) -> None:
 
 @routine
 def detach(machine: Machine, step: Any, state: Pointer) -> None:
-    qubit, adjoint, half = _qubit(machine, step), machine.adjoint, 1 << (step.bits - 1)
+    qubit, adjoint, half = _qubit(machine, step), advance(machine.adjoint, step.adjoint), 1 << (step.bits - 1)
     a = b = c = d = splat(state, 0.0)
     for row in range(half):
         (e, f), (g, h) = load_row(state, row), load_row(state, half + row)

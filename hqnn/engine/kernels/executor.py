@@ -18,7 +18,7 @@ _SCRATCH_BYTES = 2**32  # for all threads together, though one thread always run
 
 
 class Arrays(NamedTuple):
-    """`Parameters` as C-contiguous arrays of one precision; amplitudes as real and imaginary parts in turn."""
+    """`Parameters` as C-contiguous arrays of one precision; amplitudes as (real, imaginary) pairs."""
 
     shared: np.ndarray
     batched: np.ndarray

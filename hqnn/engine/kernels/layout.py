@@ -1,33 +1,39 @@
 """A plan as the flat arrays that the kernels read, so that a new circuit compiles nothing."""
 
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from hqnn.engine.circuit import AngleMap
+from hqnn.engine.circuit import Angle, AngleMap
 from hqnn.engine.lanes import Pointer
 from hqnn.engine.planning import Plan
-from hqnn.engine.planning.schedule import block_bits
-from hqnn.engine.planning.steps import BLOCK_BITS, Attach, Marginal, Parities, Start, Turn
+from hqnn.engine.planning.schedule import in_basis
+from hqnn.engine.planning.steps import BLOCK_BITS, Attach, Marginal, Parities, Start, Step, Turn
 
-START, ATTACH, TURN, MARGINAL, PARITIES = range(5)
+START, ATTACH, TURN, MARGINAL, PARITIES, FINISH = range(6)
 AXIS_X, AXIS_Y, AXIS_Z = range(3)
 BLOCK_ROWS = 2 ** (BLOCK_BITS + 1)
+_SMALL_BLOCK_BITS = 6  # unless more bits are turned; it leaves the cache room for the state itself
+_FINISH_BITS = 12  # smaller states fit the second-level cache anyway
+_MOST_JOINING = 6
 SMALLEST_TABLE = 8  # one vector of float32
 _MOST_TABLE_ENTRIES = 2**25
 _CYCLES_PER_RUN = 100_000  # the least work that a thread takes on
 
-# `state` counts vectors; `terms`, `turns`, `outer` and `inner` are places in `Layout.integers`.
+# `state` and `adjoint` count vectors; the lists are places in `Layout.integers`.
 STEP = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("kind", "bits", "block_bits", "state"),
-            *("terms", "n_terms"),  # (mask, angle), (axis, angle) or (mask, output column) pairs
+            *("kind", "bits", "block_bits", "state", "adjoint"),
+            *("terms", "n_terms"),  # (mask, angle) or (axis, angle) pairs
+            *("readings", "n_readings"),  # (mask, output column) pairs
             *("turns", "n_turns"),  # the angles of the RY gates
             *("outer", "inner"),  # position j of block b is row xor_of(outer, b) ^ inner[j]
             "table",  # where the phases shared by all inputs are kept, or -1
-            *("column", "n_columns"),
+            *("column", "low_bits", "has_phase_slopes"),
         )
     ]
 )
@@ -65,62 +71,111 @@ class Machine(NamedTuple):
 
 
 def lay_out(plan: Plan) -> Layout:
-    angles = plan.angles()
-    number = {angle: index for index, angle in enumerate(angles)}
-    integers: list[int] = []
-
-    def put(values: list[int]) -> int:
-        integers.extend(values)
-        return len(integers) - len(values)
-
-    def put_terms(pairs: list[tuple[int, int]]) -> dict[str, int]:
-        return {"terms": put([value for pair in pairs for value in pair]), "n_terms": len(pairs)}
-
-    def put_map(images: list[int], bits: int) -> dict[str, int]:
-        inner = [0]
-        for image in images[:bits]:
-            inner += [row ^ image for row in inner]
-        return {"inner": put(inner), "outer": put(images[bits:])}
-
-    records, states, tables = [], 0, 0
-    for step in plan.steps:
-        fields = {"bits": step.bits, "block_bits": block_bits(step.bits), "state": states, "table": -1}
-        match step:
-            case Start():
-                fields["kind"] = START
-            case Attach(gates=gates):
-                pairs = [("XYZ".index(gate.name[1]), number[gate.angle]) for gate in gates]
-                fields |= {"kind": ATTACH, **put_terms(pairs)}
-            case Turn(bits, basis, phases, turns):
-                fields |= {"kind": TURN, "turns": put([number[a] for a in turns]), "n_turns": len(turns)}
-                fields |= put_terms([(mask, number[angle]) for mask, angle in phases])
-                fields |= put_map(list(basis), block_bits(bits))
-                entries = 2 * max(2**bits, SMALLEST_TABLE)
-                if (
-                    phases
-                    and not any(a.batched for _, a in phases)
-                    and tables + entries <= _MOST_TABLE_ENTRIES
-                ):
-                    fields["table"], tables = tables, tables + entries
-            case Marginal(bits, masks, column):
-                fields |= {"kind": MARGINAL, "column": column, "n_columns": 2 ** len(masks)}
-                fields |= put_map(list(step.images), block_bits(bits))
-            case Parities(bits, readings):
-                fields |= {"kind": PARITIES, **put_terms(list(readings))}
-                states += 2 << bits
-        records.append(tuple(fields.get(name, 0) for name in STEP.names or ()))
-
-    circuit = plan.circuit
+    angles, circuit = plan.angles(), plan.circuit
+    writer = _Writer({angle: index for index, angle in enumerate(angles)})
+    starts = [index for index, step in enumerate(plan.steps) if isinstance(step, Start)]
+    for start, stop in pairwise([*starts, len(plan.steps)]):
+        writer.add_state(plan.steps[start:stop])
+    steps = np.array(
+        [tuple(fields.get(name, 0) for name in STEP.names or ()) for fields in writer.steps], STEP
+    )
     terms = AngleMap.of(angles, circuit.n_shared, circuit.n_batched)
-    common = sum(not angle.batched for angle in angles)
-    steps, run = np.array(records, STEP), 1 + _CYCLES_PER_RUN // plan.cycles
-    most_terms = steps["n_terms"].max()
+    first_terms = len(angles) + 1 + np.searchsorted(terms.angle, np.arange(len(angles) + 1))
+    counts = [
+        len(angles),
+        sum(not angle.batched for angle in angles),
+        steps["n_terms"].max(),
+        circuit.n_outputs,
+    ]
     return Layout(
         steps,
-        np.array(integers, np.int64),
-        np.concatenate(
-            [len(angles) + 1 + np.searchsorted(terms.angle, np.arange(len(angles) + 1)), terms.column]
-        ),
+        np.array(writer.integers, np.int64),
+        np.concatenate([first_terms, terms.column]),
         np.concatenate([terms.constant, [0.0], terms.coefficient]),
-        np.array([len(angles), common, most_terms, circuit.n_outputs, states, 2 << plan.bits, tables, run]),
+        np.array(
+            [
+                *counts,
+                sum(writer.states),
+                max(writer.states),
+                writer.tables,
+                1 + _CYCLES_PER_RUN // plan.cycles,
+            ]
+        ),
     )
+
+
+class _Writer:
+    def __init__(self, angle_numbers: dict[Angle, int]) -> None:
+        self.steps: list[dict[str, int]] = []
+        self.integers: list[int] = []
+        self.states: list[int] = []
+        self.tables = 0
+        self._numbers = angle_numbers
+
+    def add_state(self, steps: Sequence[Step]) -> None:
+        """`steps` run from a `Start` to its `Parities`."""
+        *_, turn, parities = steps
+        joining = list(takewhile(lambda step: isinstance(step, Attach), steps[-3::-1]))[::-1]
+        if not (
+            joining
+            and isinstance(turn, Turn)
+            and isinstance(parities, Parities)
+            and turn.bits >= _FINISH_BITS
+        ):
+            self.steps += [self._fields(step) for step in steps]
+            self.states.append(2 << parities.bits)
+            return
+        # The joining qubits get a state of their own, just after that of the others.
+        joining = joining[-_MOST_JOINING:]
+        low_bits = turn.bits - len(joining)
+        self.steps += [self._fields(step) for step in steps[: -2 - len(joining)]]
+        for step in (Start(low_bits), *joining):
+            apart = {
+                "bits": step.bits - low_bits,
+                "state": sum(self.states) + (2 << low_bits),
+                "adjoint": 2 << low_bits,
+            }
+            self.steps.append(self._fields(step) | apart)
+        readings = [(in_basis(mask, turn.basis), column) for mask, column in parities.readings]
+        fields = self._fields(turn) | self._pairs("readings", readings)
+        self.steps.append(fields | {"kind": FINISH, "low_bits": low_bits})
+        self.states.append((2 << low_bits) + (2 << len(joining)))
+
+    def _fields(self, step: Step) -> dict[str, int]:
+        block = min(step.bits, max(len(step.turns) if isinstance(step, Turn) else 0, _SMALL_BLOCK_BITS))
+        fields = {"bits": step.bits, "block_bits": block, "state": sum(self.states), "table": -1}
+        match step:
+            case Start():
+                return fields | {"kind": START}
+            case Attach(gates=gates):
+                pairs = [("XYZ".index(gate.name[1]), self._numbers[gate.angle]) for gate in gates]
+                return fields | {"kind": ATTACH} | self._pairs("terms", pairs)
+            case Turn(bits, basis, phases, turns):
+                entries = 2 * max(2**bits, SMALLEST_TABLE)
+                is_shared = phases and not any(angle.batched for _, angle in phases)
+                if is_shared and self.tables + entries <= _MOST_TABLE_ENTRIES:
+                    fields["table"], self.tables = self.tables, self.tables + entries
+                fields["has_phase_slopes"] = not all(angle.is_constant for _, angle in phases)
+                fields |= {
+                    "turns": self._put([self._numbers[angle] for angle in turns]),
+                    "n_turns": len(turns),
+                }
+                fields |= self._pairs("terms", [(mask, self._numbers[angle]) for mask, angle in phases])
+                return fields | {"kind": TURN} | self._row_map(basis, block)
+            case Marginal(column=column):
+                return fields | {"kind": MARGINAL, "column": column} | self._row_map(step.images, block)
+            case Parities(readings=readings):
+                return fields | {"kind": PARITIES} | self._pairs("readings", readings)
+
+    def _put(self, values: Sequence[int]) -> int:
+        self.integers += values
+        return len(self.integers) - len(values)
+
+    def _pairs(self, name: str, pairs: Sequence[tuple[int, int]]) -> dict[str, int]:
+        return {name: self._put([value for pair in pairs for value in pair]), f"n_{name}": len(pairs)}
+
+    def _row_map(self, images: Sequence[int], block_bits: int) -> dict[str, int]:
+        inner = [0]
+        for image in images[:block_bits]:
+            inner += [row ^ image for row in inner]
+        return {"inner": self._put(inner), "outer": self._put(images[block_bits:])}

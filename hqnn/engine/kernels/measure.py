@@ -10,22 +10,33 @@ from hqnn.engine.lanes import Pointer, advance, fma, load, skip, store
 
 @routine
 def read_parities(machine: Machine, step: Any, state: Pointer) -> None:
-    bits, sums = step.block_bits, machine.sums
-    for block in range(1 << (step.bits - bits) if step.n_terms else 0):
-        for at in range(1 << bits):
-            real, imag = load_row(state, (block << bits) + at)
-            store(sums, at, fma(real, real, imag * imag))
-        collect(sums, bits, block, skip(machine.integers, step.terms), step.n_terms, machine.outputs)
+    for index in range(1 << (step.bits - step.block_bits) if step.n_readings else 0):
+        read_block(machine, step, advance(state, 2 * index << step.block_bits), index)
 
 
 @routine
 def seed_parities(machine: Machine, step: Any, state: Pointer) -> None:
-    bits, sums, adjoint = step.block_bits, machine.sums, machine.adjoint
-    for block in range(1 << (step.bits - bits)):
-        spread(sums, bits, block, skip(machine.integers, step.terms), step.n_terms, machine.outputs)
-        for at in range(1 << bits):
-            (real, imag), weight = load_row(state, (block << bits) + at), load(sums, at)
-            store_row(adjoint, (block << bits) + at, (weight * real, weight * imag))
+    for index in range(1 << (step.bits - step.block_bits)):
+        first = 2 * index << step.block_bits
+        seed_block(machine, step, advance(state, first), advance(machine.adjoint, first), index)
+
+
+@routine
+def read_block(machine: Machine, step: Any, block: Pointer, index: int) -> None:
+    bits, sums = step.block_bits, machine.sums
+    for at in range(1 << bits):
+        real, imag = load_row(block, at)
+        store(sums, at, fma(real, real, imag * imag))
+    collect(sums, bits, index, skip(machine.integers, step.readings), step.n_readings, machine.outputs)
+
+
+@routine
+def seed_block(machine: Machine, step: Any, block: Pointer, adjoint: Pointer, index: int) -> None:
+    bits, sums = step.block_bits, machine.sums
+    spread(sums, bits, index, skip(machine.integers, step.readings), step.n_readings, machine.outputs)
+    for at in range(1 << bits):
+        (real, imag), weight = load_row(block, at), load(sums, at)
+        store_row(adjoint, at, (weight * real, weight * imag))
 
 
 @routine

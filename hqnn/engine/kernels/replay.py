@@ -6,9 +6,11 @@ from hqnn.engine.jit import kernel, routine
 from hqnn.engine.kernels import layout
 from hqnn.engine.kernels.angles import evaluate_angles, pass_on_slopes
 from hqnn.engine.kernels.attach import attach, detach
+from hqnn.engine.kernels.finish import finish, finish_back
 from hqnn.engine.kernels.layout import BLOCK_ROWS, Machine
 from hqnn.engine.kernels.measure import read_marginal, read_parities, seed_marginal, seed_parities
-from hqnn.engine.kernels.turn import fill_table, turn, turn_back
+from hqnn.engine.kernels.phases import fill_table
+from hqnn.engine.kernels.turn import turn, turn_back
 from hqnn.engine.kernels.vectors import clear, store_row
 from hqnn.engine.lanes import Pointer, advance, aligned, data, skip, splat, width
 
@@ -20,7 +22,7 @@ def scratch_vectors(sizes: np.ndarray) -> int:
     states = sizes[layout.ALL_STATES] + sizes[layout.LARGEST_STATE]
     return (
         int(5 * sizes[layout.N_ANGLES] + sizes[layout.MOST_TERMS] + sizes[layout.N_OUTPUTS] + states)
-        + 6 * BLOCK_ROWS
+        + 7 * BLOCK_ROWS
     )
 
 
@@ -57,7 +59,7 @@ def replay(
     block = aligned(scratch)
     adjoint_block = advance(block, 2 * BLOCK_ROWS + 32)
     sums = advance(adjoint_block, 2 * BLOCK_ROWS + 16)
-    adjoint = advance(sums, BLOCK_ROWS)
+    adjoint = advance(sums, 2 * BLOCK_ROWS)
     spare_states = advance(adjoint, sizes[layout.LARGEST_STATE])
     values = advance(spare_states, sizes[layout.ALL_STATES])
     angles = advance(values, sizes[layout.N_OUTPUTS])
@@ -68,9 +70,8 @@ def replay(
     terms, coefficients, n_shared = data(angle_terms), data(angle_values), len(shared)
     numbers = np.zeros(lanes + 2 * sizes[layout.MOST_TERMS], np.int64)
     rows, columns = data(numbers), outputs.shape[1]
-    evaluate_angles(
-        machine, np.int64(0), n_common, terms, coefficients, data(shared), n_shared, data(batched), rows
-    )
+    angle_sources = (terms, coefficients, data(shared), n_shared, data(batched), rows)
+    evaluate_angles(machine, np.int64(0), n_common, *angle_sources)
     if mode == FILL_TABLES:
         for step in steps:
             if step.table >= 0:
@@ -85,9 +86,7 @@ def replay(
         )
         for lane in range(lanes):
             rows[lane] = (first + min(lane, inputs - 1)) * batched.shape[1]
-        evaluate_angles(
-            machine, n_common, n_angles, terms, coefficients, data(shared), n_shared, data(batched), rows
-        )
+        evaluate_angles(machine, n_common, n_angles, *angle_sources)
         own_outputs, own_amplitudes = skip(data(outputs), first * columns), first * amplitudes.shape[1]
         if mode == FORWARD:
             clear(values, columns)
@@ -104,6 +103,8 @@ def replay(
                     store_row(state, np.int64(0), (splat(state, 1.0), splat(state, 0.0)))
                 elif mode == FORWARD and step.kind == layout.PARITIES:
                     read_parities(machine, step, state)
+                elif mode == FORWARD and step.kind == layout.FINISH:
+                    finish(machine, step, state)
                 elif mode == FORWARD:
                     read_marginal(machine, step, state)
         if mode == FORWARD:
@@ -118,15 +119,17 @@ def replay(
                 turn_back(machine, step, state)
             elif step.kind == layout.ATTACH:
                 detach(machine, step, state)
+            elif step.kind == layout.FINISH:
+                finish_back(machine, step, state)
             elif step.kind == layout.PARITIES:
                 seed_parities(machine, step, state)
             elif step.kind == layout.MARGINAL and step.column < columns:
                 seed_marginal(machine, step, state)
-            elif step.kind == layout.START and amplitude_gradient.size:
+            elif step.kind == layout.START and step.bits and amplitude_gradient.size:
                 _add_from_lanes(
                     adjoint, 2 << step.bits, skip(data(amplitude_gradient), own_amplitudes), inputs
                 )
-        # Sums over inputs end at fixed places, so that rounding does not depend on how threads share them out.
+        # Sums over inputs end at fixed places, so that rounding does not depend on the threads.
         run, place = divmod(first // lanes, sizes[layout.VECTORS_PER_RUN])
         ends_run = place + 1 == sizes[layout.VECTORS_PER_RUN] or first + lanes >= stop
         pass_on_slopes(

@@ -87,20 +87,32 @@ def without_rx(gates: Iterable[Gate]) -> list[Gate]:
 
 
 def merged(gates: Iterable[Gate]) -> list[Gate]:
-    """Join neighbouring rotations about one axis, and drop whole turns."""
-    kept: dict[int, Gate] = {}
-    on_wire: dict[int, list[int]] = defaultdict(list)
+    """Move each rotation ahead of the two-qubit gates that it commutes with, and join those about one axis."""
+    kept: dict[tuple[int, int], Gate] = {}  # by the index of the gate that it follows or is, then by its own
+    on_wire: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for index, gate in enumerate(gates):
-        if len(gate.wires) == 1:
-            earlier = on_wire[gate.wires[0]]
-            if earlier and kept[earlier[-1]].name == gate.name:
-                gate = gate._replace(angle=kept.pop(earlier.pop()).angle.plus(gate.angle))
-            if _is_multiple(gate.angle, tau):
-                continue
-        kept[index] = gate
-        for wire in gate.wires:
-            on_wire[wire].append(index)
-    return list(kept.values())
+        if len(gate.wires) == 2:
+            kept[index, index] = gate
+            for wire in gate.wires:
+                on_wire[wire].append((index, index))
+            continue
+        earlier = on_wire[gate.wires[0]]
+        at = len(earlier)
+        while at and _commutes(gate, kept[earlier[at - 1]]):
+            at -= 1
+        if at and kept[earlier[at - 1]].name == gate.name:
+            at -= 1
+            gate = gate._replace(angle=kept.pop(earlier.pop(at)).angle.plus(gate.angle))
+        if not _is_multiple(gate.angle, tau):
+            earlier.insert(at, (earlier[at - 1][0] if at else -1, index))
+            kept[earlier[at]] = gate
+    return [kept[key] for key in sorted(kept)]
+
+
+def _commutes(rotation: Gate, other: Gate) -> bool:
+    if other.name == "CNOT":
+        return rotation.name == ("RZ" if rotation.wires[0] == other.wires[0] else "RX")
+    return other.name == "CZ" and rotation.name == "RZ"
 
 
 def split_prefix(gates: Iterable[Gate], prepared: Wires) -> tuple[dict[int, list[Gate]], list[Gate]]:

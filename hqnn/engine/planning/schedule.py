@@ -1,5 +1,6 @@
 """Orders RZ, RY and CNOT gates into stages, and turns the stages into steps."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 from operator import xor
@@ -11,6 +12,7 @@ from hqnn.engine.planning.steps import BLOCK_BITS, Attach, Marginal, Parities, S
 
 # How many qubits join at a time. Gates are cheaper while the state is small, but each stage has its price.
 _GROWTH_RATES = (1, 2, 3, 5)
+_IDLE_WIRE = -1
 
 
 class Reading(NamedTuple):
@@ -40,12 +42,32 @@ def schedule(gates: Sequence[Gate], prepared: Wires, measured: Wires) -> Schedul
     rest = merged(without_rx(without_cz(rest)))
     in_order = dict.fromkeys([*(wire for gate in rest for wire in gate.wires), *measured])
     waiting = tuple(wire for wire in in_order if wire not in prepared)
+    if len(prepared) == 1 and not waiting:
+        waiting = (_IDLE_WIRE,)  # the kernels turn four rows at a time
     rates = [rate for rate in _GROWTH_RATES if rate < len(waiting) and len(in_order) > 4]
-    options = (_stages(rest, prepared, waiting, rate) for rate in (len(waiting) or 1, *rates))
-    return min(
-        (Schedule(_cycles(each, len(prepared)), prepared, prefix, each) for each in options),
-        key=lambda s: s.cycles,
-    )
+    orders = dict.fromkeys([waiting, _least_needed_last(rest, waiting)])
+    options = [_stages(rest, prepared, waiting, len(waiting) or 1)]
+    options += [_stages(rest, prepared, order, rate) for order in orders for rate in rates]
+    best = min(options, key=lambda stages: _cycles(stages, len(prepared)))
+    return Schedule(_cycles(best, len(prepared)), prepared, prefix, best)
+
+
+def _least_needed_last(gates: list[Gate], wires: Wires) -> Wires:
+    """An order in which few RY gates have to wait for the last wires."""
+    past = {wire: frozenset([wire]) for gate in gates for wire in gate.wires}
+    waits: Counter[frozenset[int]] = Counter()
+    for name, on, _ in gates:
+        if name == "CNOT":
+            past[on[0]] = past[on[1]] = past[on[0]] | past[on[1]]
+        elif name == "RY":
+            waits[past[on[0]]] += 1
+    remaining, order = list(reversed(wires)), []
+    while remaining:
+        last = min(remaining, key=lambda wire: sum(count for needs, count in waits.items() if wire in needs))
+        waits = Counter({needs: count for needs, count in waits.items() if last not in needs})
+        remaining.remove(last)
+        order.append(last)
+    return tuple(reversed(order))
 
 
 def _stages(gates: list[Gate], prepared: Wires, waiting: Wires, rate: int) -> list[Stage]:
@@ -98,7 +120,7 @@ def _in_blocks(turns: list[Gate], bits: int) -> list[list[Gate]]:
 
 
 def steps_of(chosen: Schedule, readings: Sequence[Reading]) -> list[Step]:
-    """A wire's value is the parity of the row under `mask[wire]`, and XOR with `flip[wire]` flips it alone."""
+    """A wire's value is the parity of the row under `mask[wire]`, and XOR with `flip[wire]` flips it."""
     mask = {wire: 1 << bit for bit, wire in enumerate(reversed(chosen.prepared))}
     flip = dict(mask)
     phases: dict[int, Angle] = {}
@@ -119,9 +141,7 @@ def steps_of(chosen: Schedule, readings: Sequence[Reading]) -> list[Step]:
                 *(flip[wire] for wire in turned),
                 *_nearest_first([flip[w] for w in flip if w not in turned]),
             )
-            seen = tuple(
-                (_in_basis(each, basis), angle) for each, angle in phases.items() if angle != Angle()
-            )
+            seen = tuple((in_basis(each, basis), angle) for each, angle in phases.items() if angle != Angle())
             steps.append(Turn(len(mask), basis, seen, tuple(gate.angle for gate in turns)))
             phases = {}
     parities = []
@@ -134,7 +154,7 @@ def steps_of(chosen: Schedule, readings: Sequence[Reading]) -> list[Step]:
 
 
 def _nearest_first(vectors: list[int]) -> list[int]:
-    """The basis of the same span with the smallest members, so that neighbouring blocks lie close in memory."""
+    """The smallest basis of the same span, so that neighbouring blocks lie close in memory."""
     reduced: list[int] = []
     for vector in vectors:
         for other in reduced:
@@ -143,5 +163,5 @@ def _nearest_first(vectors: list[int]) -> list[int]:
     return sorted(reduced)
 
 
-def _in_basis(mask: int, basis: tuple[int, ...]) -> int:
+def in_basis(mask: int, basis: tuple[int, ...]) -> int:
     return sum(((mask & vector).bit_count() & 1) << bit for bit, vector in enumerate(basis))

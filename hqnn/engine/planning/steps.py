@@ -23,7 +23,7 @@ class Attach(NamedTuple):
 class Turn(NamedTuple):
     """Parity phases, then RY on the lowest bits, on the rows in another order.
 
-    Position j holds the row that is the XOR of `basis[i]` over the set bits i of j, so CNOT gates move no data.
+    Position j holds the row XOR of `basis[i]` over the set bits i of j, so CNOT gates move no data.
     Each phase is exp(∓i·angle/2) by the parity of j under its mask.
     """
 
@@ -34,7 +34,7 @@ class Turn(NamedTuple):
 
 
 class Marginal(NamedTuple):
-    """The distribution of the parities `masks`, the first most significant, into the outputs from `column`."""
+    """The distribution of the parities `masks`, the first most significant, as outputs from `column`."""
 
     bits: int
     masks: tuple[int, ...]

@@ -1,0 +1,72 @@
+"""A step's phases: a table where all inputs share them, else worked out block by block."""
+
+from typing import Any
+
+from hqnn.engine.jit import inlined, routine
+from hqnn.engine.kernels.layout import BLOCK_ROWS, SMALLEST_TABLE, Machine
+from hqnn.engine.kernels.vectors import cos_sin, spread, times
+from hqnn.engine.lanes import Pointer, Vector, advance, load, parity, skip, splat, store, width
+
+Phases = tuple[bool, Pointer, Pointer]  # whether all inputs share them, their cosines, their sines
+
+
+@routine
+def fill_table(machine: Machine, step: Any, terms: Pointer) -> None:
+    """The cosines, then the sines, of phases that all inputs share. Here the lanes hold adjacent positions.
+
+    `terms` is scratch memory for the step's terms.
+    """
+    lanes, values = width(machine.tables), machine.slopes
+    lane_bits = 3 if lanes == 8 else 2
+    given = skip(machine.integers, step.terms)
+    for term in range(step.n_terms):
+        mask, half_angle = given[2 * term], machine.half_angles[given[2 * term + 1] * lanes]
+        terms[2 * term], terms[2 * term + 1] = mask >> lane_bits, term
+        for lane in range(lanes):
+            values[term * lanes + lane] = half_angle * (1 - 2 * parity(mask & lane))
+    cosines, sines = _table(machine, step, 0)
+    bits = max(step.bits - lane_bits, 0)
+    block_bits = min(bits, step.block_bits)
+    for block in range(1 << (bits - block_bits)):
+        spread(machine.sums, block_bits, block, terms, step.n_terms, values)
+        for at in range(1 << block_bits):
+            cos, sin = cos_sin(load(machine.sums, at))
+            store(cosines, (block << block_bits) + at, cos)
+            store(sines, (block << block_bits) + at, sin)
+
+
+@inlined
+def _table(machine: Machine, step: Any, block: int) -> tuple[Pointer, Pointer]:
+    cosines = skip(machine.tables, step.table + (block << step.block_bits))
+    return cosines, skip(cosines, max(1 << step.bits, SMALLEST_TABLE))
+
+
+@routine
+def block_phases(machine: Machine, step: Any, block: int) -> Phases:
+    """Each input's own phases overwrite `machine.sums`."""
+    if step.table >= 0 or not step.n_terms:
+        cosines, sines = _table(machine, step, block)
+        return True, cosines, sines
+    cosines, sines = machine.sums, advance(machine.sums, BLOCK_ROWS)
+    spread(
+        cosines, step.block_bits, block, skip(machine.integers, step.terms), step.n_terms, machine.half_angles
+    )
+    for at in range(1 << step.block_bits):
+        cos, sin = cos_sin(load(cosines, at))
+        store(cosines, at, cos)
+        store(sines, at, sin)
+    return False, cosines, sines
+
+
+@inlined
+def phase_at(phases: Phases, at: int) -> tuple[Vector, Vector]:
+    are_shared, cosines, sines = phases
+    if are_shared:
+        return splat(cosines, cosines[at]), splat(sines, sines[at])
+    return load(cosines, at), load(sines, at)
+
+
+@inlined
+def phased(phases: Phases, at: int, real: Vector, imag: Vector) -> tuple[Vector, Vector]:
+    cos, sin = phase_at(phases, at)
+    return times(real, imag, cos, -sin)

@@ -46,9 +46,10 @@ def new_model(
         model = build_model(config, shape, classes)
     if config.has_circuit and config.backend.is_hardware:
         from hqnn.backends.configured import make_backend
+        from hqnn.training.hardware import payer
 
         for layer in quantum_layers(model):
-            layer.set_backend(make_backend(config.backend, study_dir))
+            layer.set_backend(make_backend(config.backend, study_dir, payer(config)))
     return model if config.device == "cpu" else model.to(config.device)
 
 

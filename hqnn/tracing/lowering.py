@@ -15,7 +15,7 @@ from hqnn.tracing.measurements import Labels, Readout, plan_readout
 
 
 class Layout(NamedTuple):
-    """TorchLayer's arrangement of outputs: a tuple is stacked in front, and a lone expectation has no axis."""
+    """As in TorchLayer, a tuple is stacked in front, and a lone expectation has no axis."""
 
     stacked: int = 0
     is_scalar: bool = False

@@ -1,7 +1,7 @@
 """The last `Attach` steps, a `Turn` and `Parities` as one step that never stores the full state.
 
-Passes over a large state wait on memory. Here each block is formed in the cache, as the product of the state so
-far and the small state of the joining qubits, and is measured there.
+Passes over a large state wait on memory. Here each block is formed in the cache, as the product of the state
+so far and the small state of the joining qubits, and is measured there.
 """
 
 from typing import Any

@@ -55,7 +55,7 @@ def replay(
     and adds to those gradients that are not empty. `amplitudes` holds real and imaginary parts in turn.
     """
     lanes, n_angles, n_common = width(shared), sizes[layout.N_ANGLES], sizes[layout.N_COMMON_ANGLES]
-    # The offsets of 16 and 32 rows keep the blocks off each other's cache sets.
+    # The gaps keep the blocks off each other's cache sets.
     block = aligned(scratch)
     adjoint_block = advance(block, 2 * BLOCK_ROWS + 32)
     sums = advance(adjoint_block, 2 * BLOCK_ROWS + 16)
@@ -65,7 +65,8 @@ def replay(
     angles = advance(values, sizes[layout.N_OUTPUTS])
     machine = Machine(
         data(integers), data(tables), angles, advance(angles, n_angles), advance(angles, 2 * n_angles),
-        advance(angles, 3 * n_angles), advance(angles, 4 * n_angles), values, block, adjoint_block, sums, adjoint,
+        advance(angles, 3 * n_angles), advance(angles, 4 * n_angles),
+        values, block, adjoint_block, sums, adjoint,
     )  # fmt: skip
     terms, coefficients, n_shared = data(angle_terms), data(angle_values), len(shared)
     numbers = np.zeros(lanes + 2 * sizes[layout.MOST_TERMS], np.int64)

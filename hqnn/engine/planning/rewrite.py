@@ -87,7 +87,7 @@ def without_rx(gates: Iterable[Gate]) -> list[Gate]:
 
 
 def merged(gates: Iterable[Gate]) -> list[Gate]:
-    """Move each rotation ahead of the two-qubit gates that it commutes with, and join those about one axis."""
+    """Move each rotation ahead of the two-qubit gates it commutes with, and join those about one axis."""
     kept: dict[tuple[int, int], Gate] = {}  # by the index of the gate that it follows or is, then by its own
     on_wire: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for index, gate in enumerate(gates):

@@ -59,10 +59,14 @@ def _groups(design: Design) -> tuple[dict[str, pd.DataFrame], str]:
     if "circuit" in design.factors and not rows.empty:
         rows = design.matched(rows, ["circuit"])
     if not design.samplers and not rows.empty:
-        return by_circuit(design, rows), "averaged over the other keys"
-    best = {
-        " ".join(filter(None, (name, task))): best_trials(trials)
-        for task, task_rows in design.main.groupby(TASK)
+        return _by_task_and_circuit(design, rows), "averaged over the other keys"
+    best = {name: best_trials(trials) for name, trials in _by_task_and_circuit(design, design.main).items()}
+    return best, "for the best configuration by validation" + (" of each" if len(best) > 1 else "")
+
+
+def _by_task_and_circuit(design: Design, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {
+        f"{name} {task}".strip(): trials
+        for task, task_rows in rows.groupby(TASK)
         for name, trials in by_circuit(design, task_rows).items()
     }
-    return best, "for the best configuration by validation" + (" of each" if len(best) > 1 else "")

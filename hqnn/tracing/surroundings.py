@@ -40,12 +40,12 @@ class Surroundings:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.is_repeatable = True
         self._checks: list[Callable[[], bool]] = []
-        self._names = {"training", "forward", "__call__"}
+        self._names: set[str] = set()
         self._seen: dict[int, Any] = {}
         self._objects: list[tuple[Any, set[str]]] = []
         self._visit(function)
         # A function found late can name attributes of an object found early.
-        while self.is_repeatable and (due := [(o, done) for o, done in self._objects if self._names - done]):
+        while self.is_repeatable and (due := [each for each in self._objects if self._names - each[1]]):
             for owner, done in due:
                 for name in self._names - done:
                     done.add(name)
@@ -109,6 +109,11 @@ class Surroundings:
             and _is_library(getattr(value, "__module__", value.__name__))
         ):
             self._objects.append((value, set()))
+            # The function may call it, unless it is the model around this very layer.
+            if not (isinstance(value, torch.nn.Module) and any("qnode" in vars(m) for m in value.modules())):
+                for name in ("__call__", "forward", "training"):
+                    self._watch_attribute(value, name)
+                self._visit(tuple(value.children()) if isinstance(value, torch.nn.Module) else None)
 
     def _visit_function(self, function: FunctionType) -> None:
         self._visit(getattr(function, "__wrapped__", None))

@@ -18,7 +18,8 @@ from hqnn.tracing.recording import Recording
 from hqnn.tracing.surroundings import Surroundings, random_state
 
 _MOST_TRACES = 64
-_MOST_RETRACES = 3
+_MOST_RETRACES = 3  # in quick succession, after which tracing is given up
+_REPLAYS_PER_TRACE = 5  # about as many as pay for one
 
 
 class Bound(NamedTuple):
@@ -37,7 +38,7 @@ class Tracer:
     def __init__(self, qnode: qml.QNode) -> None:
         self.qnode = qnode
         self._traces: dict[Any, _Trace | None] = {}
-        self._retraces = 0
+        self._retraces = 0.0
         self.seconds = 0.0  # spent on tracing
 
     def bind(self, arguments: dict[str, Tensor]) -> Bound:
@@ -55,6 +56,7 @@ class Tracer:
             return bound
         if trace is not None and key in self._traces:
             if (replayed := trace.bind(list(arguments.values()))) is not None:
+                self._retraces = max(self._retraces - 1 / _REPLAYS_PER_TRACE, 0)
                 return replayed
             self._traces[key] = None
         return _bind_directly(lower(self.qnode, arguments), inputs)

@@ -197,3 +197,34 @@ def test_amplitude_encoding_is_replayed_and_still_checks_the_norm(agree, capsys)
     assert not capsys.readouterr().out
     with pytest.raises(ValueError, match="norm"):
         layer(2 * inputs[0])
+
+
+class Network(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.wire, self.steps = 0, 0
+        self.front = torch.nn.Sequential(torch.nn.Dropout(1.0))
+        self.plain = hqnn.QuantumLayer(qml.QNode(self.plain_circuit, qml.device("default.qubit")), {})
+        self.dropped = hqnn.QuantumLayer(qml.QNode(self.dropped_circuit, qml.device("default.qubit")), {})
+
+    def plain_circuit(self, inputs):
+        print("called")
+        qml.RX(inputs[..., 0], self.wire)
+        return qml.expval(qml.Z(self.wire))
+
+    def dropped_circuit(self, inputs):
+        qml.RX(self.front(inputs)[..., 0], 0)
+        return qml.expval(qml.Z(0))
+
+    def forward(self, inputs):
+        self.steps += 1
+        return self.plain(inputs), self.dropped(inputs)
+
+
+def test_training_mode_counts_only_for_a_function_that_uses_it(capsys):
+    network, inputs = Network(), torch.rand(3, 1)
+    for training in (False, True) * 4:
+        plain, dropped = network.train(training)(inputs)
+        torch.testing.assert_close(plain, inputs[:, 0].cos())
+        torch.testing.assert_close(dropped, torch.ones(3) if training else plain)
+    assert capsys.readouterr().out == "called\n"

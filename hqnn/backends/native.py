@@ -14,7 +14,7 @@ from hqnn.backends.distribution import sampled_run
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
 from hqnn.backends.memory import require_memory
 from hqnn.backends.tensors import TensorProgram
-from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters
+from hqnn.engine.circuit import Circuit, Parameters
 from hqnn.engine.kernels.distinct import add_rows, find_distinct
 from hqnn.engine.kernels.executor import (
     CYCLES_PER_SECOND,
@@ -53,17 +53,6 @@ class NativeBackend(Backend):
         return Cost(
             cycles / CYCLES_PER_SECOND / _LANES, largest + min(64 * largest, KEPT_BYTES + _DISTRIBUTION_BYTES)
         )
-
-
-def warm_up() -> None:
-    """Load or compile the float32 kernels, so that a timed run does neither."""
-    gate = Gate("RY", (0,), Angle(shared=((0, 1.0),)))
-    program = NativeBackend().prepare(Circuit(1, (gate,), 1, 1, parities=((0,),)))
-    parameters = Parameters(torch.zeros(1, dtype=torch.float32), torch.zeros(2, 1, dtype=torch.float32))
-    run = program.run(parameters, Shots(1, np.random.default_rng(0)), True)
-    assert run.pullback and run.variance
-    run.pullback(run.values)
-    run.variance(run.values)
 
 
 def _state_bytes(planned: Plan) -> int:

@@ -1,8 +1,7 @@
 """The typed config of a trial. Imports neither Hydra, torch nor PennyLane."""
 
 from hqnn.config.canonical import canonical_config, flat_params
-from hqnn.config.controls import control_configs
 from hqnn.config.loading import load_config
 from hqnn.config.schema import TrialConfig
 
-__all__ = ["TrialConfig", "canonical_config", "control_configs", "flat_params", "load_config"]
+__all__ = ["TrialConfig", "canonical_config", "flat_params", "load_config"]

@@ -32,6 +32,7 @@ CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.paren
 
 # Groups that stand for one value, which can be typed whether or not it has a file: qubits=6.
 _VALUE_GROUPS = ("qubits", "shots", "observable")
+_OWN_FOLDER = "command-line"
 _OUR_HYDRA = ("hydra/sweeper=optuna", "hydra.job.name=hqnn")
 _HYDRA_KEY = re.compile(r"[+~]*hydra[./]")
 
@@ -50,6 +51,12 @@ class Composer:
         self._options: dict[str, list[str]] = {}
         self._choices: dict[tuple[str, str], bool] = {}
         self._composed: dict[tuple[str, ...], dict[str, Any]] = {}
+
+    def command_options(self) -> list[str]:
+        """What a command needs besides its overrides to compose the same configs."""
+        own = [each.path for each in self.loader.get_search_path().get_path() if each.provider == _OWN_FOLDER]
+        options = [f"--config-dir={path.removeprefix('file://')}" for path in own]
+        return options + ([] if self.config_name == "config" else [f"--config-name={self.config_name}"])
 
     def master(self) -> DictConfig:
         """Hydra's whole config under the options that are not swept: it sets up sweeper and launcher."""
@@ -169,7 +176,7 @@ def make_loader(config_dir: Path | str | None = None) -> ConfigLoaderImpl:
         folder = Path(config_dir).expanduser().absolute()
         if not folder.is_dir():
             raise UserError(f"--config-dir {config_dir} is not a folder.")
-        search_path.prepend("command-line", f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
+        search_path.prepend(_OWN_FOLDER, f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
     return ConfigLoaderImpl(search_path)
 
 

@@ -40,10 +40,11 @@ class Sweep:
     """A single trial is the sweep of one cell. Making one checks the command and writes nothing."""
 
     def __init__(self, composer: Composer, master: DictConfig) -> None:
-        self._began = time.monotonic()
+        self._began, self._options = time.monotonic(), composer.command_options()
         self._settings = settings = _read_settings(master)
         self._grids = _merge_grids(composer, settings)
         self._swept = _swept_keys(self._grids)
+        _refuse_collapsing_sweeps(self._grids, settings)
         if settings.storage:
             check_url(settings.storage)
         self._cells = grid_cells(self._grids, settings) if settings.is_grid else []
@@ -70,7 +71,7 @@ class Sweep:
                 lock.acquire()
                 schedule = self._plan()
                 pruning = self._make_pruning(schedule)
-            self._train(schedule, pruning, [without_password(argument) for argument in arguments])
+            self._train(schedule, pruning, [*self._options, *map(without_password, arguments)])
         records = list(schedule.records.values())
         has_failed = schedule.refusals or any(record.state == "failed" for record in records)
         return Outcome(self._study_dir, records, not has_failed)
@@ -155,6 +156,22 @@ def _read_settings(master: DictConfig) -> SweepSettings:
 def _merge_grids(composer: Composer, settings: SweepSettings) -> list[Grid]:
     params = parse_params(settings.params, composer.loader)
     return [params | parse_params(grid, composer.loader) | composer.typed for grid in settings.grids or [{}]]
+
+
+def _refuse_collapsing_sweeps(grids: Sequence[Grid], settings: SweepSettings) -> None:
+    """Values that would otherwise be dropped without a word."""
+    for grid in grids:
+        swept = {name for name, axis in grid.items() if axis.is_swept}
+        if "backend" in swept and "backend.name" in grid:
+            raise UserError(
+                "backend.name would replace every backend of this sweep. List the device itself instead, "
+                "as in backend=native,ibm_fez."
+            )
+        if "eval_backend" in swept and not settings.is_grid:
+            raise UserError(
+                "eval_backend cannot be searched, since it does not change a trial. "
+                "Give all its values as one list, as in eval_backend=[lima,quito]."
+            )
 
 
 def _swept_keys(grids: Sequence[Grid]) -> list[str]:

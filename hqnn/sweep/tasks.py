@@ -8,11 +8,12 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from hqnn.config import TrialConfig, control_configs
+from hqnn.config import TrialConfig
 from hqnn.errors import UserError
 from hqnn.results import DamagedTrialError, TrialRecord, read_trial, trial_dir
 from hqnn.sweep.messages import Call, Epoch, Failed, Returned, Trial
 from hqnn.training import missing_evaluations, prepare_trial, run_trial
+from hqnn.training.controls import control_configs
 
 
 def serve(connection: Connection) -> None:

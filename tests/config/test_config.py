@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hqnn.config import TrialConfig, canonical_config, control_configs, flat_params, load_config
+from hqnn.config import TrialConfig, canonical_config, flat_params, load_config
 from hqnn.errors import UserError
 from hqnn.sweep import compose_config
+from hqnn.training.controls import control_configs
 
 CONF = Path(__file__).parents[2] / "conf"
 

@@ -75,9 +75,11 @@ class Installation:
 @pytest.fixture(scope="session")
 def sources(tmp_path_factory):
     """A git repository of the working tree as it is now."""
-    from hqnn.backends.native import warm_up
+    import hqnn
 
-    warm_up()
+    # The installations borrow the kernels that this compiles.
+    tiny = "model=vqc data=moons data.samples=40 trainer.epochs=1 shots=5"
+    hqnn.run_trial(*tiny.split(), f"output_dir={tmp_path_factory.mktemp('warm')}")
     folder = tmp_path_factory.mktemp("sources")
     for name in SHIPPED:
         if (CHECKOUT / name).is_dir():

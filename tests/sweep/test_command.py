@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 import hqnn
 from hqnn.cli import main
 from hqnn.config import load_config
+from hqnn.results import read_study
 from hqnn.sweep import compose_config
 from hqnn.sweep.composition import CONF_DIR
 
@@ -49,6 +50,8 @@ def test_composition_agrees_with_hydra():
         ("trainer.lr=interval(0.1,1)", "sampler=tpe"),
         ("seed=range(1000000000)", "the limit is 100,000"),
         ("study=a,b", "cannot be swept"),
+        ("backend=native,ibm backend.name=ibm_fez", "as in backend=native,ibm_fez"),
+        ("hydra/sweeper/sampler=tpe eval_backend=lima,quito", "eval_backend=[lima,quito]"),
         ("reprot", "Did you mean `hqnn report`?"),
         ("hydra/sweeper/sampler=tep", "Allowed: cmaes"),
         ("hydra.sweeper.njobs=2", "hydra.sweeper.njobs"),
@@ -69,6 +72,15 @@ def test_bad_input_gets_one_message_before_anything_is_written(lab, arguments, m
 def test_several_values_need_multirun(lab, capfd):
     assert main(["seed=0,1"]) == 2
     assert "hqnn -m" in capfd.readouterr().err
+
+
+def test_the_recorded_command_names_the_users_config_folder(lab):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/two.yaml").write_text("# @package _global_\nseed: 2\n")
+    lab.run("--config-dir", "mine", *lab.linear, "experiment=two", "study=own")
+    (launch,) = read_study(Path("outputs/own")).launches
+    assert launch.arguments[0] == f"--config-dir={Path('mine').resolve()}"
+    assert main(launch.arguments) == 0
 
 
 def test_python_entry_points(lab):

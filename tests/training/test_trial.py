@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn import metrics
 
-from hqnn.config import control_configs, load_config
+from hqnn.config import load_config
 from hqnn.config.schema import TrainerConfig
 from hqnn.data import load_splits
 from hqnn.errors import UserError
@@ -17,6 +17,7 @@ from hqnn.training import (
     prepare_trial,
     run_trial,
 )
+from hqnn.training.controls import control_configs
 from hqnn.training.optimizer import Optimizer
 from hqnn.training.preparation import untrained_model
 

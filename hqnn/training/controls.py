@@ -5,14 +5,13 @@ from dataclasses import replace
 from hqnn.config.canonical import canonical_config
 from hqnn.config.models import CnnConfig, LinearConfig, MlpConfig, ModelConfig, SvmConfig
 from hqnn.config.schema import Control, TrialConfig
+from hqnn.data import load_splits
 
 _ABLATIONS: tuple[Control, ...] = ("frozen", "unentangled", "classical")
 
 
 def control_configs(config: TrialConfig) -> list[TrialConfig]:
     """The controls of `config`, on its split and seed. Cells that share a control give equal configs."""
-    from hqnn.data import load_splits  # only the data knows whether it has images, which `cnn` needs
-
     if config.control != "none":
         return []
     base = replace(config, controls=False, diagnostics=False)

@@ -12,7 +12,8 @@ study: quilt
 qubits: 5
 layers: 5
 circuit: {topology: line}
-data: {size: null, pca: 32, scaling: shared}
+# Amplitudes cannot tell x from -x, so centred components would lose their sign.
+data: {size: null, pca: 32, scaling: minmax}
 
 hydra:
   sweeper:

@@ -1,0 +1,166 @@
+"""Makes the tables and figures of docs/paper-eqv.md from the finished experiments.
+
+python scripts/results_eqv.py [OUTPUT_DIR]
+"""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ensemble import Interval, paired_test
+from hqnn.report.blocks import Chart
+from hqnn.report.ensembles import impact_chart, size_chart
+from hqnn.report.export import save_figure
+from hqnn.report.plotting import (
+    add_legend,
+    dodge,
+    label_levels,
+    panels,
+    plot_intervals,
+    report_style,
+    show_metric,
+)
+from hqnn.results.table import write_csv
+from hqnn.voting import VoteResult, vote_study
+from hqnn.voting.summary import Row
+
+RESULTS = Path(__file__).parents[1] / "docs" / "results"
+DEVICES = ("lima", "belem", "quito")
+MULTIPLIERS = (1, 2, 4, 8, 16)
+BOTH_RULES = ("plurality", "average")
+# The name of each problem, its classes, and the size at which the paper reports EQV.
+PROBLEMS = (("mnist2", "[1,9]", 7), ("mnist4", "[1,4,7,9]", 11))
+
+
+def vote_all(outputs: Path) -> dict[str, VoteResult]:
+    votes = {}
+    for name, classes, _ in PROBLEMS:
+        votes[f"eqv_{name}"] = vote_study(outputs / f"eqv_{name}")
+        votes[f"eqv_tuned_{name}"] = vote_study(outputs / f"eqv_tuned_{name}")
+        for baseline in ("quilt", "one_vs_one"):
+            for backend in ("lima", "native"):
+                where = {"data.classes": classes, "backend": backend}
+                votes[f"{baseline}_{name}_{backend}"] = vote_study(
+                    outputs / baseline, where=where, rules=baseline
+                )
+    for qubits in (2, 4, 6):
+        votes[f"qubits_{qubits}"] = vote_study(outputs / "eqv_qubits", where={"qubits": qubits}, sizes=[])
+    for noise in MULTIPLIERS:
+        devices = ["lima", "belem", "quito" if noise == 1 else f"quito_x{noise}"]
+        votes[f"noise_{noise}"] = vote_study(outputs / "eqv_noise", where={"device": devices}, sizes=[])
+    return votes
+
+
+def find(vote: VoteResult, pool: str, rule: str, size: int | None = None) -> Row:
+    """The row of that size, or of the largest."""
+    return [
+        r for r in vote.accuracies if (r["pool"], r["rule"]) == (pool, rule) and size in (None, r["size"])
+    ][-1]
+
+
+def differences(votes: dict[str, VoteResult]) -> Iterator[Row]:
+    """The claims that span pools or studies. Every study uses the same splits, so they pair up."""
+
+    def compare(name: str, first: list[Row], second: list[Row]) -> Row:
+        sides = (np.mean([row["by_split"] for row in rows], axis=0) for rows in (first, second))
+        return {"comparison": name} | paired_test(*sides)._asdict()
+
+    for name, _, size in PROBLEMS:
+        paper, tuned = votes[f"eqv_{name}"], votes[f"eqv_tuned_{name}"]
+        eqv = [find(paper, "mixed", "plurality", size)]
+        rivals = {device: find(paper, device, "plurality", size) for device in (*DEVICES, "native")}
+        rivals |= {f"size {n}": find(paper, "mixed", "plurality", n) for n in (3, 5, 7, 9, 11) if n != size}
+        rivals |= {rule: find(votes[f"{rule}_{name}_lima"], "lima", rule) for rule in ("quilt", "one_vs_one")}
+        for rival, row in rivals.items():
+            yield compare(f"{name}: EQV minus {rival}", eqv, [row])
+        yield compare(f"{name}: EQV minus the mean device", eqv, [rivals[device] for device in DEVICES])
+        for model in ("linear", "mlp", "svm"):
+            control = find(tuned, "controls", f"control:{model}")
+            yield compare(f"{name}: tuned minus {model}", [find(tuned, "mixed", "plurality")], [control])
+    for fewer, more in ((2, 4), (4, 6)):
+        sides = (
+            [find(votes[f"qubits_{n}"], d, "single_mean") for d in ("nairobi", "oslo")] for n in (more, fewer)
+        )
+        yield compare(f"{more} qubits minus {fewer}, on nairobi and oslo", *sides)
+
+
+def noise_chart(votes: dict[str, VoteResult]) -> Chart:
+    figure, axes = panels(1, 1, height=2.8)
+    series = [("mixed", rule) for rule in (*BOTH_RULES, "weighted_vote")] + [("quito", "single_mean")]
+    for index, (pool, rule) in enumerate(series):
+        pools = [f"quito_x{noise}" if pool == "quito" and noise > 1 else pool for noise in MULTIPLIERS]
+        rows = [find(votes[f"noise_{n}"], name, rule) for n, name in zip(MULTIPLIERS, pools, strict=True)]
+        values = [Interval(row["test_accuracy"], row["test_low"], row["test_high"]) for row in rows]
+        plot_intervals(axes[0, 0], [x + dodge(index, len(series)) for x in range(len(rows))], values, index)
+    label_levels(axes[0, 0], "noise multiplier of quito", MULTIPLIERS)
+    show_metric(axes[0, 0], "test_accuracy", None)
+    add_legend(figure, "", [rule for _, rule in series[:-1]] + ["one on quito"])
+    return Chart("noise", "", figure)
+
+
+def is_main(row: Row) -> bool:
+    """Keeps the tables small: a single device gets only the rules that the paper compares."""
+    return row["pool"] == "mixed" or row["rule"] not in (
+        "weighted_vote",
+        "weighted_average",
+        "greedy",
+        "stacking",
+    )
+
+
+def write(name: str, rows: Iterable[Row]) -> None:
+    def short(value: Any) -> Any:
+        return float(f"{value:.4g}") if isinstance(value, float) else value
+
+    table = [{key: short(v) for key, v in row.items() if not isinstance(v, list)} for row in rows]
+    write_csv(RESULTS / f"eqv_{name}.csv", [key for key in table[0] if key != "group"], table)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("outputs", type=Path, nargs="?", default=Path("outputs"))
+    outputs = parser.parse_args().outputs
+    votes = vote_all(outputs)
+    for table in ("accuracies", "comparisons", "pools"):
+        rows = [{"experiment": name} | row for name, vote in votes.items() for row in getattr(vote, table)]
+        write(
+            table,
+            (
+                row
+                for row in rows
+                if row["pool"] == "mixed" or (table != "comparisons" and is_main({"rule": ""} | row))
+            ),
+        )
+    write("differences", differences(votes))
+
+    keys = ("layers", "model.repeats", "encoding.scale")
+    search = vote_study(outputs / "eqv_search", by=("backend", *keys), rules=["average"]).accuracies
+    shown = (row for row in search if row["rule"] != "single_best")
+    write(
+        "search",
+        ({"design": r["group"], "rule": r["rule"], "val_accuracy": r["val_accuracy"]} for r in shown),
+    )
+
+    def both_problems(table: str) -> list[Row]:
+        return [
+            row | {"group": f"digits {classes[1:-1]}"}
+            for name, classes, _ in PROBLEMS
+            for row in getattr(votes[f"eqv_{name}"], table)
+        ]
+
+    with report_style():
+        rules = (*BOTH_RULES, "stacking", "single_mean", "single_best")
+        sizes = size_chart([row for row in both_problems("accuracies") if row["rule"] in rules])
+        for name, chart in (
+            ("size", sizes),
+            ("impact", impact_chart(both_problems("pools"))),
+            ("noise", noise_chart(votes)),
+        ):
+            save_figure(chart, RESULTS / f"eqv_{name}.png")
+
+
+if __name__ == "__main__":
+    main()

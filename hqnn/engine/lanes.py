@@ -95,14 +95,6 @@ def _gather(context: Any, builder: Any, signature: Any, pointer: Any, places: An
     return vector
 
 
-def _prefetch(context: Any, builder: Any, signature: Any, pointer: Any, index: Any) -> Any:
-    address = builder.bitcast(_address(context, builder, signature, pointer, index), cgutils.voidptr_t)
-    function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-    function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-    builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])  # read, into L2, data
-    return context.get_dummy_value()
-
-
 def _first(kind: Any, *_: Any) -> Any:
     return kind
 
@@ -118,11 +110,10 @@ def _pointer_to(array: Any) -> Any:
 # data(array), aligned(array): a pointer to the first element, or to the first one that starts a cache line.
 data = _instruction(_pointer_to, _data)
 aligned = _instruction(_pointer_to, _aligned)
-# load(pointer, i), store(pointer, i, vector), advance(pointer, i), prefetch(pointer, i): the i-th vector.
+# load(pointer, i), store(pointer, i, vector), advance(pointer, i): the i-th vector.
 load = _instruction(_lanes_of, lambda c, b, s, *at: b.load(_address(c, b, s, *at), align=4))
 store = _instruction(lambda *_: types.none, _store)
 advance = _instruction(_first, lambda c, b, s, p, i: b.bitcast(_address(c, b, s, p, i), p.type))
-prefetch = _instruction(lambda *_: types.none, _prefetch)
 # gather(pointer, places): pointer[places[lane]] in each lane.
 gather = _instruction(_lanes_of, _gather)
 # skip(pointer, i): a pointer to the i-th element.

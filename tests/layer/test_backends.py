@@ -58,6 +58,16 @@ def test_qubits_that_join_a_large_state_just_before_it_is_measured(agree, rotati
     )
 
 
+@pytest.mark.parametrize("given", [3, 11])
+def test_probabilities_of_a_large_state_that_starts_from_amplitudes(agree, given):
+    def circuit(inputs, weights):
+        qml.AmplitudeEmbedding(inputs, range(given), normalize=True)
+        qml.StronglyEntanglingLayers(weights, range(13))
+        return [qml.probs([12, 0, 11, 5]), qml.expval(qml.Z(12) @ qml.Z(3))]
+
+    agree(circuit, {"weights": (3, 13, 3)}, torch.randn(2, 2**given, requires_grad=True))
+
+
 @pytest.mark.parametrize("backend", OURS)
 def test_amplitudes_of_one_qubit(agree, backend):
     def circuit(inputs, weights):

@@ -53,18 +53,19 @@ def attach(machine: Machine, step: Any, state: Pointer) -> None:
     for row in range(1 << (step.bits - 1)):
         real, imag = load_row(state, row)
         store_row(state, row, times(real, imag, a, b))
-        store_row(upper, row, times(real, imag, c, d))
+        store_row(upper, row ^ step.shuffle, times(real, imag, c, d))
 
 
 @routine
 def detach(machine: Machine, step: Any, state: Pointer) -> None:
     qubit, adjoint, half = _qubit(machine, step), advance(machine.adjoint, step.adjoint), 1 << (step.bits - 1)
+    upper = half ^ step.shuffle
     a = b = c = d = splat(state, 0.0)
     for row in range(half):
-        (e, f), (g, h) = load_row(state, row), load_row(state, half + row)
+        (e, f), (g, h) = load_row(state, row), load_row(state, upper ^ row)
         real, imag = _contracted(qubit, (e, f, g, h))
         store_row(state, row, (real, imag))
-        (e, f), (g, h) = load_row(adjoint, row), load_row(adjoint, half + row)
+        (e, f), (g, h) = load_row(adjoint, row), load_row(adjoint, upper ^ row)
         store_row(adjoint, row, _contracted(qubit, (e, f, g, h)))
         a, b = a + fma(real, e, imag * f), b + fma(real, f, -(imag * e))
         c, d = c + fma(real, g, imag * h), d + fma(real, h, -(imag * g))

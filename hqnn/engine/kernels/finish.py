@@ -12,7 +12,7 @@ from hqnn.engine.jit import inlined, routine
 from hqnn.engine.kernels.layout import Machine
 from hqnn.engine.kernels.measure import read_block, seed_block
 from hqnn.engine.kernels.phases import block_phases, phase_at, phased
-from hqnn.engine.kernels.rotations import rotate, rotate_back
+from hqnn.engine.kernels.rotations import cached_rows, rotate, rotate_back
 from hqnn.engine.kernels.vectors import clear, collect, load_row, store_row, times, xor_of
 from hqnn.engine.lanes import Pointer, Vector, advance, fma, skip, store
 
@@ -27,7 +27,8 @@ def _form_block(machine: Machine, step: Any, state: Pointer, index: int) -> None
         (a, b), (c, d) = load_row(state, row & ((1 << low_bits) - 1)), load_row(joining, row >> low_bits)
         real, imag = times(a, b, c, d)
         store_row(block, at, phased(phases, at, real, imag) if step.n_terms else (real, imag))
-    rotate(machine, step, np.int64(0))
+    cached = cached_rows(machine)
+    rotate(machine, step, np.int64(0), cached, cached)
 
 
 @routine
@@ -43,11 +44,12 @@ def finish_back(machine: Machine, step: Any, state: Pointer) -> None:
     adjoint, adjoint_block = machine.adjoint, machine.adjoint_block
     joining, joining_adjoint = advance(state, 2 << low_bits), advance(adjoint, 2 << low_bits)
     inner, terms = skip(machine.integers, step.inner), skip(machine.integers, step.terms)
+    cached = cached_rows(machine)
     clear(adjoint, (2 << low_bits) + (2 << (step.bits - low_bits)))
     for index in range(1 << (step.bits - bits)):
         _form_block(machine, step, state, index)
         seed_block(machine, step, block, adjoint_block, index)
-        rotate_back(machine, step, np.int64(0))
+        rotate_back(machine, step, cached, cached)
         phases = block_phases(machine, step, index)
         base = xor_of(skip(machine.integers, step.outer), index)
         for at in range(1 << bits):

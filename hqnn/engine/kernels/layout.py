@@ -1,7 +1,9 @@
 """A plan as the flat arrays that the kernels read, so that a new circuit compiles nothing."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise, takewhile
+from operator import xor
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ BLOCK_ROWS = 2 ** (BLOCK_BITS + 1)
 _SMALL_BLOCK_BITS = 6  # unless more bits are turned; it leaves the cache room for the state itself
 _FINISH_BITS = 12  # smaller states fit the second-level cache anyway
 _MOST_JOINING = 6
+_CACHE_SET_BITS = 10  # of a second-level cache
 SMALLEST_TABLE = 8  # one vector of float32
 _MOST_TABLE_ENTRIES = 2**25
 _CYCLES_PER_RUN = 100_000  # the least work that a thread takes on
@@ -33,7 +36,7 @@ STEP = np.dtype(
             *("turns", "n_turns"),  # the angles of the RY gates
             *("outer", "inner"),  # position j of block b is row xor_of(outer, b) ^ inner[j]
             "table",  # where the phases shared by all inputs are kept, or -1
-            *("column", "low_bits", "has_phase_slopes"),
+            *("column", "low_bits", "shuffle", "has_phase_slopes"),
         )
     ]
 )
@@ -104,13 +107,28 @@ def lay_out(plan: Plan) -> Layout:
     )
 
 
+def _places(given: int, stored: int, bits: int) -> tuple[int, ...]:
+    """For each bit of a row's number, the bits that it flips in the row's address.
+
+    Rows that differ only in high bits would all share a few cache sets, so each such bit flips a low one too.
+    Bits of `given` amplitudes, and those beyond the `stored` state, stay. The map is its own inverse.
+    """
+    shuffled = range(max(given, _CACHE_SET_BITS), stored)
+    return tuple(1 << bit | (bit in shuffled) << (bit - _CACHE_SET_BITS) % 8 for bit in range(bits))
+
+
+def _image(images: Sequence[int], row: int) -> int:
+    return reduce(xor, (image for bit, image in enumerate(images) if row >> bit & 1), 0)
+
+
 class _Writer:
     def __init__(self, angle_numbers: dict[Angle, int]) -> None:
         self.steps: list[dict[str, int]] = []
-        self.integers: list[int] = []
+        self.integers = list(range(BLOCK_ROWS))  # the order of a block in the cache
         self.states: list[int] = []
         self.tables = 0
         self._numbers = angle_numbers
+        self._places: tuple[int, ...] = ()
 
     def add_state(self, steps: Sequence[Step]) -> None:
         """`steps` run from a `Start` to its `Parities`."""
@@ -122,12 +140,14 @@ class _Writer:
             and isinstance(parities, Parities)
             and turn.bits >= _FINISH_BITS
         ):
+            self._places = _places(steps[0].bits, parities.bits, parities.bits)
             self.steps += [self._fields(step) for step in steps]
             self.states.append(2 << parities.bits)
             return
         # The joining qubits get a state of their own, just after that of the others.
         joining = joining[-_MOST_JOINING:]
         low_bits = turn.bits - len(joining)
+        self._places = _places(steps[0].bits, low_bits, turn.bits)
         self.steps += [self._fields(step) for step in steps[: -2 - len(joining)]]
         for step in (Start(low_bits), *joining):
             apart = {
@@ -149,7 +169,11 @@ class _Writer:
                 return fields | {"kind": START}
             case Attach(gates=gates):
                 pairs = [("XYZ".index(gate.name[1]), self._numbers[gate.angle]) for gate in gates]
-                return fields | {"kind": ATTACH} | self._pairs("terms", pairs)
+                return (
+                    fields
+                    | {"kind": ATTACH, "shuffle": self._places[step.bits - 1] ^ 1 << step.bits - 1}
+                    | self._pairs("terms", pairs)
+                )
             case Turn(bits, basis, phases, turns):
                 entries = 2 * max(2**bits, SMALLEST_TABLE)
                 is_shared = phases and not any(angle.batched for _, angle in phases)
@@ -161,11 +185,17 @@ class _Writer:
                     "n_turns": len(turns),
                 }
                 fields |= self._pairs("terms", [(mask, self._numbers[angle]) for mask, angle in phases])
-                return fields | {"kind": TURN} | self._row_map(basis, block)
-            case Marginal(column=column):
-                return fields | {"kind": MARGINAL, "column": column} | self._row_map(step.images, block)
+                return (
+                    fields
+                    | {"kind": TURN}
+                    | self._row_map([_image(self._places, row) for row in basis], block)
+                )
+            case Marginal(bits, _, column):
+                images = [_image(step.images, place) for place in self._places[:bits]]
+                return fields | {"kind": MARGINAL, "column": column} | self._row_map(images, block)
             case Parities(readings=readings):
-                return fields | {"kind": PARITIES} | self._pairs("readings", readings)
+                placed = [(in_basis(mask, self._places), column) for mask, column in readings]
+                return fields | {"kind": PARITIES} | self._pairs("readings", placed)
 
     def _put(self, values: Sequence[int]) -> int:
         self.integers += values

@@ -1,21 +1,38 @@
 """RY gates on the lowest bits of a block, two at a time.
 
-RY is real, so it treats real and imaginary parts alike, and three shears apply it with three multiplications.
+RY is real, so it treats real and imaginary parts alike, and three shears apply it in three multiplications.
+The first and the last pair of gates also carry the rows between the state and the block in the cache.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from hqnn.engine.jit import inlined, routine
 from hqnn.engine.kernels.layout import Machine
 from hqnn.engine.kernels.vectors import spaced
-from hqnn.engine.lanes import Pointer, Vector, fma, load, skip, splat, store
+from hqnn.engine.lanes import Pointer, Vector, fma, load, skip, splat, store, width
 
 Four = tuple[Vector, Vector, Vector, Vector]
+Places = tuple[int, int, int, int]
+
+
+class Rows(NamedTuple):
+    """Where a block is: position j in row `base ^ order[j]` of `state`, and likewise of `adjoint`."""
+
+    state: Pointer
+    adjoint: Pointer
+    order: Pointer
+    base: int
+
+
+@inlined
+def cached_rows(machine: Machine) -> Rows:
+    return Rows(machine.block, machine.adjoint_block, machine.integers, np.int64(0))
 
 
 @inlined
 def _sheared(a: Vector, b: Vector, shear: Vector, sin: Vector) -> tuple[Vector, Vector]:
-
     a = fma(-shear, b, a)
     b = fma(sin, a, b)
     return fma(-shear, b, a), b
@@ -23,88 +40,97 @@ def _sheared(a: Vector, b: Vector, shear: Vector, sin: Vector) -> tuple[Vector, 
 
 @inlined
 def both_sheared(four: Four, gates: Four) -> Four:
-    shear, sin, upper_shear, upper_sin = gates
+    shear, sin, other_shear, other_sin = gates
     a, b = _sheared(four[0], four[1], shear, sin)
     c, d = _sheared(four[2], four[3], shear, sin)
-    a, c = _sheared(a, c, upper_shear, upper_sin)
-    b, d = _sheared(b, d, upper_shear, upper_sin)
+    a, c = _sheared(a, c, other_shear, other_sin)
+    b, d = _sheared(b, d, other_shear, other_sin)
     return a, b, c, d
 
 
 @inlined
-def _load_four(block: Pointer, at: int, stride: int) -> Four:
-    return (
-        load(block, at),
-        load(block, at + stride),
-        load(block, at + 2 * stride),
-        load(block, at + 3 * stride),
-    )
+def gate_pair(machine: Machine, step: Any, bit: int, sign: float) -> tuple[Four, int]:
+    """Shears and sines for `bit` and for the bit returned. An odd gate pairs with the identity."""
+    angles, factor = skip(machine.integers, step.turns), splat(machine.sines, sign)
+    shear, sin = factor * load(machine.shears, angles[bit]), factor * load(machine.sines, angles[bit])
+    if bit + 1 == step.n_turns:
+        return (shear, sin, splat(sin, 0.0), splat(sin, 0.0)), abs(bit - 1)
+    other = angles[bit + 1]
+    return (shear, sin, factor * load(machine.shears, other), factor * load(machine.sines, other)), bit + 1
 
 
 @inlined
-def _store_four(block: Pointer, at: int, stride: int, four: Four) -> None:
-    store(block, at, four[0])
-    store(block, at + stride, four[1])
-    store(block, at + 2 * stride, four[2])
-    store(block, at + 3 * stride, four[3])
+def pair_steps(rows: Rows, bit: int, other: int) -> tuple[int, int]:
+    return 2 * width(rows.state) * rows.order[1 << bit], 2 * width(rows.state) * rows.order[1 << other]
 
 
 @inlined
-def both_slopes(four: Four, adjoint: Four, first: Vector, second: Vector) -> tuple[Vector, Vector]:
-    """Add Re⟨adjoint|-iY|four⟩ on each of the two bits to the slopes so far."""
-    (a, b, c, d), (e, f, g, h) = four, adjoint
-    return first + fma(f, a, fma(-e, b, fma(h, c, -(g * d)))), second + fma(
-        g, a, fma(-e, c, fma(h, b, -(f * d)))
-    )
+def four_places(rows: Rows, at: int, steps: tuple[int, int]) -> Places:
+    """Counted in numbers rather than vectors, since addressing scales by those for free."""
+    first, (one, two) = 2 * width(rows.state) * (rows.base ^ rows.order[at]), steps
+    return first, first ^ one, first ^ two, first ^ one ^ two
+
+
+@inlined
+def load_four(state: Pointer, part: int, at: Places) -> Four:
+    """The real (0) or imaginary (1) parts."""
+    a, b, c, d = skip(state, at[0]), skip(state, at[1]), skip(state, at[2]), skip(state, at[3])
+    return load(a, part), load(b, part), load(c, part), load(d, part)
+
+
+@inlined
+def store_four(state: Pointer, part: int, at: Places, four: Four) -> None:
+    store(skip(state, at[0]), part, four[0])
+    store(skip(state, at[1]), part, four[1])
+    store(skip(state, at[2]), part, four[2])
+    store(skip(state, at[3]), part, four[3])
 
 
 @routine
-def rotate(machine: Machine, step: Any, first_bit: int) -> None:
-    block, bits, angles = machine.block, step.block_bits, skip(machine.integers, step.turns)
+def rotate(machine: Machine, step: Any, first_bit: int, first: Rows, last: Rows) -> None:
+    """Apply the gates from `first_bit` on, reading the rows from `first` and leaving them in `last`."""
     for bit in range(first_bit, step.n_turns, 2):
-        stride, shear, sin = 2 << bit, load(machine.shears, angles[bit]), load(machine.sines, angles[bit])
-        if bit + 1 < step.n_turns:
-            gates = (shear, sin, load(machine.shears, angles[bit + 1]), load(machine.sines, angles[bit + 1]))
-            for index in range(1 << (bits - 1)):
-                at = spaced(index, stride, 2)
-                _store_four(block, at, stride, both_sheared(_load_four(block, at, stride), gates))
-        else:
-            for index in range(1 << bits):
-                _shear_pair(block, spaced(index, stride, 1), stride, shear, sin)
+        source = first if bit == first_bit else cached_rows(machine)
+        target = last if bit + 2 >= step.n_turns else cached_rows(machine)
+        gates, other = gate_pair(machine, step, bit, 1.0)
+        reads, writes, stride = (
+            pair_steps(source, bit, other),
+            pair_steps(target, bit, other),
+            1 << min(bit, other),
+        )
+        for index in range(1 << (step.block_bits - 2)):
+            at = spaced(index, stride, 2)
+            read, write = four_places(source, at, reads), four_places(target, at, writes)
+            real, imag = load_four(source.state, 0, read), load_four(source.state, 1, read)
+            store_four(target.state, 0, write, both_sheared(real, gates))
+            store_four(target.state, 1, write, both_sheared(imag, gates))
 
 
 @routine
-def rotate_back(machine: Machine, step: Any, first_bit: int) -> None:
-    """Undo `rotate` on the block and its adjoint, adding up the angles' slopes."""
-    block, adjoint, slopes = machine.block, machine.adjoint_block, machine.slopes
-    bits, angles = step.block_bits, skip(machine.integers, step.turns)
-    for bit in range(first_bit, step.n_turns, 2):
-        stride, shear, sin = 2 << bit, -load(machine.shears, angles[bit]), -load(machine.sines, angles[bit])
-        slope = upper_slope = splat(block, 0.0)
-        if bit + 1 < step.n_turns:
-            upper = angles[bit + 1]
-            gates = (shear, sin, -load(machine.shears, upper), -load(machine.sines, upper))
-            for index in range(1 << (bits - 1)):
-                at = spaced(index, stride, 2)
-                four, adjoint_four = _load_four(block, at, stride), _load_four(adjoint, at, stride)
-                slope, upper_slope = both_slopes(four, adjoint_four, slope, upper_slope)
-                _store_four(block, at, stride, both_sheared(four, gates))
-                _store_four(adjoint, at, stride, both_sheared(adjoint_four, gates))
-            store(slopes, upper, load(slopes, upper) + upper_slope)
-        else:
-            for index in range(1 << bits):
-                at = spaced(index, stride, 1)
-                (a, b), (e, f) = (
-                    _shear_pair(block, at, stride, shear, sin),
-                    _shear_pair(adjoint, at, stride, shear, sin),
-                )
-                slope = slope + fma(f, a, -(e * b))
-        store(slopes, angles[bit], load(slopes, angles[bit]) + slope)
-
-
-@inlined
-def _shear_pair(block: Pointer, at: int, stride: int, shear: Vector, sin: Vector) -> tuple[Vector, Vector]:
-    a, b = _sheared(load(block, at), load(block, at + stride), shear, sin)
-    store(block, at, a)
-    store(block, at + stride, b)
-    return a, b
+def rotate_back(machine: Machine, step: Any, first: Rows, last: Rows) -> None:
+    """Undo all gates on the state and its adjoint, adding up the slopes Re⟨adjoint|-iY|state⟩."""
+    for bit in range(0, step.n_turns, 2):
+        source = first if bit == 0 else cached_rows(machine)
+        target = last if bit + 2 >= step.n_turns else cached_rows(machine)
+        gates, other = gate_pair(machine, step, bit, -1.0)
+        reads, writes, stride = (
+            pair_steps(source, bit, other),
+            pair_steps(target, bit, other),
+            1 << min(bit, other),
+        )
+        slope = other_slope = splat(machine.slopes, 0.0)
+        for index in range(1 << (step.block_bits - 2)):
+            at = spaced(index, stride, 2)
+            read, write = four_places(source, at, reads), four_places(target, at, writes)
+            for part in range(2):
+                a, b, c, d = four = load_four(source.state, part, read)
+                e, f, g, h = adjoint = load_four(source.adjoint, part, read)
+                slope = slope + fma(f, a, fma(-e, b, fma(h, c, -(g * d))))
+                other_slope = other_slope + fma(g, a, fma(-e, c, fma(h, b, -(f * d))))
+                store_four(target.state, part, write, both_sheared(four, gates))
+                store_four(target.adjoint, part, write, both_sheared(adjoint, gates))
+        for gate in range(bit, min(bit + 2, step.n_turns)):
+            angle = machine.integers[step.turns + gate]
+            store(
+                machine.slopes, angle, load(machine.slopes, angle) + (slope if gate == bit else other_slope)
+            )

@@ -26,6 +26,7 @@ from hqnn.engine.kernels.executor import (
 )
 from hqnn.engine.lanes import CACHE_LINE
 from hqnn.engine.planning import Plan, independent_columns, plan
+from hqnn.engine.planning.steps import Parities
 from hqnn.engine.sampling import draw
 
 _DISTRIBUTION_BYTES = 2**26  # sampled at a time
@@ -56,8 +57,9 @@ class NativeBackend(Backend):
 
 
 def _state_bytes(planned: Plan) -> int:
-    """The state, its adjoint, and the outputs or phases beside them."""
-    return 3 * CACHE_LINE << planned.bits
+    """Every state, the adjoint of the largest, and the outputs or phases beside them."""
+    states = sum(1 << step.bits for step in planned.steps if isinstance(step, Parities))
+    return CACHE_LINE * (states + (2 << planned.bits))
 
 
 def _fitting(circuit: Circuit) -> Plan:

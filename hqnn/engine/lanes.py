@@ -108,6 +108,7 @@ def _pointer_to(array: Any) -> Any:
 
 
 # data(array), aligned(array): a pointer to the first element, or to the first one that starts a cache line.
+# Use them on a kernel's arguments only: Numba frees a local array after its last use, pointers or not.
 data = _instruction(_pointer_to, _data)
 aligned = _instruction(_pointer_to, _aligned)
 # load(pointer, i), store(pointer, i, vector), advance(pointer, i): the i-th vector.

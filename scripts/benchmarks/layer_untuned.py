@@ -72,7 +72,7 @@ def row(name: str, qubits: int, batch: int, with_peers: bool) -> list[float]:
         return [1e3 * value for value in seconds]
     chunks = {"default.qubit": batch if qubits <= 12 else 1}
     if name != "amplitude" or qubits <= 6:  # its adjoint method turns a state into 2**qubits gates
-        chunks["lightning.qubit"] = 8 if qubits <= 12 else 1
+        chunks["lightning.qubit"] = 8 if qubits <= 12 and name != "iqp" else 1  # it misshapes IQP batches
     peer = batch * min(pennylane_seconds(d, layer, inputs[:n], upstream[:n], 0.1) for d, n in chunks.items())
     return [*(1e3 * value for value in (*seconds, peer)), peer / seconds[0]]
 

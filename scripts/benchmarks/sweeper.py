@@ -107,8 +107,8 @@ def main() -> None:
                 f"parent {run.parent_mb:.0f} MB, worker {run.worker_mb:.0f} MB"
             )
     if "workers" in options.parts:
-        grid = ("circuit=basic,strong,random", f"seed=range({max(1, trials // 6)})")
-        ours("trainer.epochs=1")  # compiles the kernels
+        grid = ("circuit=basic,strong,random", "shots=1024", f"seed=range({max(1, trials // 10)})")
+        ours("shots=1024", "trainer.epochs=1")  # compiles the kernels
         one, two = ours(*grid), ours(*grid, workers=2)
         print(f"One worker {one.seconds:.1f} s, two {two.seconds:.1f} s: {one.seconds / two.seconds:.2f}x")
 

@@ -58,6 +58,18 @@ def test_qubits_that_join_a_large_state_just_before_it_is_measured(agree, rotati
     )
 
 
+def test_long_chains_of_gates_on_a_large_state(agree):
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, range(14), rotation="Y")
+        for layer, gate in zip(weights, (qml.CRX, qml.CRY), strict=True):
+            for wire in range(14):
+                gate(layer[wire] * inputs[..., wire], [wire, (wire + 1) % 14])
+                qml.CNOT([(wire + 1) % 14, (5 * wire + 4) % 14])
+        return [qml.expval(qml.X(wire)) for wire in range(14)]
+
+    agree(circuit, {"weights": (2, 14)}, torch.rand(1, 14, requires_grad=True))
+
+
 @pytest.mark.parametrize("given", [3, 11])
 def test_probabilities_of_a_large_state_that_starts_from_amplitudes(agree, given):
     def circuit(inputs, weights):

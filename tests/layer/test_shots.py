@@ -2,12 +2,14 @@
 
 import math
 
+import numpy as np
 import pennylane as qml
 import pytest
 import torch
 
 import hqnn
 from hqnn.backends.native import NativeBackend
+from hqnn.engine.sampling import draw
 from hqnn.errors import UserError
 
 SIMULATORS = ["native", pytest.param(NativeBackend(tensors=True), id="tensors"), "lightning", "default_qubit"]
@@ -50,6 +52,14 @@ def test_equal_inputs_draw_their_own_shots_from_the_joint_distribution(backend, 
     )
 
 
+def test_sampling_from_millions_of_outcomes():
+    distribution = np.zeros((1, 2**23), np.float32)
+    distribution[0, [5, 2**23 - 2]] = 0.25, 0.75
+    (outcomes,) = draw([distribution], np.zeros(1, int), 2**23, 4000, np.random.default_rng(0)).outcomes
+    assert set(outcomes) == {5, 2**23 - 2}
+    assert (outcomes == 5).mean() == pytest.approx(0.25, abs=0.035)
+
+
 def mixed(inputs, weights):
     qml.AngleEmbedding(inputs, range(4), rotation="Y")
     qml.StronglyEntanglingLayers(weights, range(4))
@@ -80,7 +90,7 @@ def gradient_draws(circuit, shots, gradient, repeats, for_inputs=True, backend="
         [layer.weights, inputs][: 1 + for_inputs],
     )
     draws = [torch.autograd.grad(layer(inputs), leaves, upstream) for _ in range(repeats)]
-    return torch.stack([torch.cat([part.flatten() for part in draw]) for draw in draws])
+    return torch.stack([torch.cat([part.flatten() for part in each]) for each in draws])
 
 
 @pytest.mark.parametrize(

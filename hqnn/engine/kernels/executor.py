@@ -95,6 +95,7 @@ class Simulation:
             outputs,
             *gradients,
             self._empty(self._executor.scratch_bytes),
+            np.zeros(self._lanes + 2 * self._executor.sizes[layout.MOST_TERMS], np.int64),
         )
         replay(*self._arrays, *self._executor.layout, *memory, mode, start, stop)
 

@@ -1,9 +1,7 @@
 """A plan as the flat arrays that the kernels read, so that a new circuit compiles nothing."""
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import pairwise, takewhile
-from operator import xor
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from hqnn.engine.circuit import Angle, AngleMap
 from hqnn.engine.lanes import Pointer
 from hqnn.engine.planning import Plan
+from hqnn.engine.planning.chains import PART_BITS, chains, image
 from hqnn.engine.planning.schedule import in_basis
 from hqnn.engine.planning.steps import BLOCK_BITS, Attach, Marginal, Parities, Start, Step, Turn
 
@@ -36,6 +35,7 @@ STEP = np.dtype(
             *("turns", "n_turns"),  # the angles of the RY gates
             *("outer", "inner"),  # position j of block b is row xor_of(outer, b) ^ inner[j]
             "table",  # where the phases shared by all inputs are kept, or -1
+            *("before", "after", "part_bits"),  # its neighbours in a chain, which runs part by part
             *("column", "low_bits", "shuffle", "has_phase_slopes"),
         )
     ]
@@ -117,10 +117,6 @@ def _places(given: int, stored: int, bits: int) -> tuple[int, ...]:
     return tuple(1 << bit | (bit in shuffled) << (bit - _CACHE_SET_BITS) % 8 for bit in range(bits))
 
 
-def _image(images: Sequence[int], row: int) -> int:
-    return reduce(xor, (image for bit, image in enumerate(images) if row >> bit & 1), 0)
-
-
 class _Writer:
     def __init__(self, angle_numbers: dict[Angle, int]) -> None:
         self.steps: list[dict[str, int]] = []
@@ -141,14 +137,14 @@ class _Writer:
             and turn.bits >= _FINISH_BITS
         ):
             self._places = _places(steps[0].bits, parities.bits, parities.bits)
-            self.steps += [self._fields(step) for step in steps]
+            self._add(steps)
             self.states.append(2 << parities.bits)
             return
         # The joining qubits get a state of their own, just after that of the others.
         joining = joining[-_MOST_JOINING:]
         low_bits = turn.bits - len(joining)
         self._places = _places(steps[0].bits, low_bits, turn.bits)
-        self.steps += [self._fields(step) for step in steps[: -2 - len(joining)]]
+        self._add(steps[: -2 - len(joining)])
         for step in (Start(low_bits), *joining):
             apart = {
                 "bits": step.bits - low_bits,
@@ -160,6 +156,13 @@ class _Writer:
         fields = self._fields(turn) | self._pairs("readings", readings)
         self.steps.append(fields | {"kind": FINISH, "low_bits": low_bits})
         self.states.append((2 << low_bits) + (2 << len(joining)))
+
+    def _add(self, steps: Sequence[Step]) -> None:
+        for chain in chains(steps):
+            part_bits = PART_BITS if len(chain) > 1 else chain[0].bits
+            for before, step in enumerate(chain):
+                place = {"before": before, "after": len(chain) - 1 - before, "part_bits": part_bits}
+                self.steps.append(self._fields(step) | place)
 
     def _fields(self, step: Step) -> dict[str, int]:
         block = min(step.bits, max(len(step.turns) if isinstance(step, Turn) else 0, _SMALL_BLOCK_BITS))
@@ -188,10 +191,10 @@ class _Writer:
                 return (
                     fields
                     | {"kind": TURN}
-                    | self._row_map([_image(self._places, row) for row in basis], block)
+                    | self._row_map([image(self._places, row) for row in basis], block)
                 )
             case Marginal(bits, _, column):
-                images = [_image(step.images, place) for place in self._places[:bits]]
+                images = [image(step.images, place) for place in self._places[:bits]]
                 return fields | {"kind": MARGINAL, "column": column} | self._row_map(images, block)
             case Parities(readings=readings):
                 placed = [(in_basis(mask, self._places), column) for mask, column in readings]
@@ -206,6 +209,6 @@ class _Writer:
 
     def _row_map(self, images: Sequence[int], block_bits: int) -> dict[str, int]:
         inner = [0]
-        for image in images[:block_bits]:
-            inner += [row ^ image for row in inner]
+        for flip in images[:block_bits]:
+            inner += [row ^ flip for row in inner]
         return {"inner": self._put(inner), "outer": self._put(images[block_bits:])}

@@ -44,6 +44,7 @@ def replay(
     batched_gradient: np.ndarray,
     amplitude_gradient: np.ndarray,
     scratch: np.ndarray,
+    numbers: np.ndarray,
     mode: int,
     start: int,
     stop: int,
@@ -53,6 +54,7 @@ def replay(
     FORWARD writes `outputs`, and leaves the final states of the first `n_kept` vectors of inputs in `kept`.
     BACKWARD reads the upstream gradient from `outputs`, which may lack the last marginals, uses up `kept`,
     and adds to those gradients that are not empty. `amplitudes` holds real and imaginary parts in turn.
+    `numbers` is integer scratch: one per lane, and two per term of a step.
     """
     lanes, n_angles, n_common = width(shared), sizes[layout.N_ANGLES], sizes[layout.N_COMMON_ANGLES]
     # The gaps keep the blocks off each other's cache sets.
@@ -69,7 +71,6 @@ def replay(
         values, block, adjoint_block, sums, adjoint,
     )  # fmt: skip
     terms, coefficients, n_shared = data(angle_terms), data(angle_values), len(shared)
-    numbers = np.zeros(lanes + 2 * sizes[layout.MOST_TERMS], np.int64)
     rows, columns = data(numbers), outputs.shape[1]
     angle_sources = (terms, coefficients, data(shared), n_shared, data(batched), rows)
     evaluate_angles(machine, np.int64(0), n_common, *angle_sources)
@@ -92,10 +93,12 @@ def replay(
         if mode == FORWARD:
             clear(values, columns)
         if mode == FORWARD or not is_kept:
-            for step in steps:
+            for index, step in enumerate(steps):
                 state = advance(states, step.state)
                 if step.kind == layout.TURN:
-                    turn(machine, step, state)
+                    for part in range(0 if step.before else 1 << (step.bits - step.part_bits)):
+                        for link in range(index, index + step.after + 1):
+                            turn(machine, steps[link], state, part)
                 elif step.kind == layout.ATTACH:
                     attach(machine, step, state)
                 elif step.kind == layout.START and step.bits:
@@ -117,7 +120,9 @@ def replay(
             step = steps[index]
             state = advance(states, step.state)
             if step.kind == layout.TURN:
-                turn_back(machine, step, state)
+                for part in range(0 if step.after else 1 << (step.bits - step.part_bits)):
+                    for link in range(index, index - step.before - 1, -1):
+                        turn_back(machine, steps[link], state, part)
             elif step.kind == layout.ATTACH:
                 detach(machine, step, state)
             elif step.kind == layout.FINISH:

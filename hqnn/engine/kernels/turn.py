@@ -30,9 +30,10 @@ def _state_rows(machine: Machine, step: Any, state: Pointer, index: int) -> Rows
 
 
 @routine
-def turn(machine: Machine, step: Any, state: Pointer) -> None:
+def turn(machine: Machine, step: Any, state: Pointer, part: int) -> None:
     cached = cached_rows(machine)
-    for index in range(1 << (step.bits - step.block_bits)):
+    blocks = 1 << (step.part_bits - step.block_bits)
+    for index in range(part * blocks, (part + 1) * blocks):
         rows = _state_rows(machine, step, state, index)
         if step.n_terms:
             _phases_and_first_pair(machine, step, index, rows, rows if step.n_turns <= 2 else cached)
@@ -56,9 +57,10 @@ def _phases_and_first_pair(machine: Machine, step: Any, index: int, source: Rows
 
 
 @routine
-def turn_back(machine: Machine, step: Any, state: Pointer) -> None:
+def turn_back(machine: Machine, step: Any, state: Pointer, part: int) -> None:
     cached = cached_rows(machine)
-    for index in range(1 << (step.bits - step.block_bits)):
+    blocks = 1 << (step.part_bits - step.block_bits)
+    for index in range(part * blocks, (part + 1) * blocks):
         rows = _state_rows(machine, step, state, index)
         rotate_back(machine, step, rows, cached if step.n_terms else rows)
         if step.n_terms:

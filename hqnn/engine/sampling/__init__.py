@@ -51,7 +51,9 @@ class Draws(NamedTuple):
             first += 2 ** len(wires)
         variance = np.empty(len(weights))
         masks, offsets = parity_masks(circuit), np.ascontiguousarray(offsets)
-        kernels.weighted_variance(self.counts, self.outcomes, masks, weights, offsets, variance)
+        kernels.weighted_variance(
+            self.counts, self.outcomes, masks, weights, offsets, variance, np.empty(offsets.shape[1])
+        )
         return variance
 
 
@@ -71,6 +73,7 @@ def draw(
     counts = np.empty((len(which), size)) if as_counts else np.ones((1, columns))
     order = np.argsort(which, kind="stable")
     ordered, broken, first = which[order], np.zeros(len(which), bool), 0
+    scratch = np.empty(size + 1)
     for table in chunks:
         start, stop = np.searchsorted(ordered, (first, first + len(table)))
         step = max(_DRAWS_AT_ONCE // columns, 1)
@@ -83,7 +86,7 @@ def draw(
                 counts[rows] = rng.multinomial(shots, weights / weights.sum(axis=1, keepdims=True))
             else:
                 found = np.empty((len(rows), columns), np.int32)
-                kernels.invert_distributions(table, size, local, rng.random(found.shape), found)
+                kernels.invert_distributions(table, size, local, rng.random(found.shape), found, scratch)
                 outcomes[rows], broken[rows] = found, found[:, 0] < 0
         first += len(table)
     if broken.any():

@@ -8,14 +8,18 @@ from hqnn.engine.lanes import Pointer, data, parity, skip
 
 @kernel
 def invert_distributions(
-    table: np.ndarray, size: int, which: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray
+    table: np.ndarray,
+    size: int,
+    which: np.ndarray,
+    uniforms: np.ndarray,
+    outcomes: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """Turn row i of `uniforms` into outcomes of `table[which[i], -size:]`; equal `which` are adjacent.
 
-    A distribution that is not finite gives the outcome -1.
+    A distribution that is not finite gives the outcome -1. `scratch` holds `size` + 1 numbers.
     """
-    shots, storage = uniforms.shape[1], np.empty(size + 1)
-    below = data(storage)
+    shots, below = uniforms.shape[1], data(scratch)
     for row in range(len(which)):
         if row == 0 or which[row] != which[row - 1]:
             _accumulate(skip(data(table), (which[row] + 1) * table.shape[1] - size), size, below)
@@ -77,11 +81,10 @@ def weighted_variance(
     weights: np.ndarray,
     offsets: np.ndarray,
     variance: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """The unbiased variance over shots of `offsets` + Σ weight·(±1 by parity), for each input."""
-    size = outcomes.shape[1]
-    storage = np.empty(size)
-    values = data(storage)
+    size, values = outcomes.shape[1], data(scratch)
     for row in range(len(variance)):
         drawn = skip(data(outcomes), row % len(outcomes) * size)
         times = skip(data(counts), row % len(counts) * size)

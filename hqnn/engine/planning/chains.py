@@ -38,7 +38,7 @@ def _on_common_parts(run: list[Turn]) -> list[Step]:
 
 
 def _rebased(turn: Turn, vectors: list[int]) -> Turn:
-    """The same step with `vectors` after its own flips, each changed so as to leave the turned wires alone."""
+    """The same step with `vectors` after its own flips, each changed to leave the turned wires alone."""
     count, bits = len(turn.turns), turn.bits
     # Each row is a vector above its coordinates in the old basis: eliminating one yields the other.
     table = _independent(

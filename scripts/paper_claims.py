@@ -1,6 +1,6 @@
 """Tests the eight claims of Zaman et al. on a finished `paper_grid` study.
 
-python scripts/paper_claims.py outputs/paper_grid docs/paper_grid
+python scripts/paper_claims.py outputs/paper_grid docs/results/paper_grid
 
 Writes each table as CSV, all of them as Markdown in tables.md, and four figures.
 

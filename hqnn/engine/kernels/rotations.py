@@ -23,7 +23,7 @@ class Rows(NamedTuple):
     state: Pointer
     adjoint: Pointer
     order: Pointer
-    base: int
+    base: Any
 
 
 @inlined

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hqnn.config import load_config
+from hqnn.config import TrialConfig, load_config
 from hqnn.data import Preprocessor, preprocessing
 from hqnn.data.arrays import as_samples
 from hqnn.data.new_samples import Encoder, check_array, read_new_samples
 from hqnn.errors import UserError
-from hqnn.results import read_trial
+from hqnn.results import read_trained
 from hqnn.results.folders import RECORD_FILE
 
 if TYPE_CHECKING:
@@ -43,44 +43,48 @@ def predict(
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "DataFrame.csv"
             inputs.reset_index(drop=True).to_csv(file)  # numbered, or a row of NaN would count as empty
-            columns = prediction_columns(model, file, backend, "point")
+            columns = Prediction(model, file, backend, "point").columns()
         return pd.DataFrame(columns, index=inputs.index).drop(columns=["file", "row"])
-    return pd.DataFrame(prediction_columns(model, inputs, backend, decimal))
+    return pd.DataFrame(Prediction(model, inputs, backend, decimal).columns())
 
 
-def prediction_columns(
-    model: Location, inputs: Any, backend: str | None = None, decimal: str | None = None
-) -> dict[str, np.ndarray]:
-    """`predict` without pandas: file, row (from 1), label, confidence, and confidence_CLASS for each."""
-    trials, ensemble = _members(Path(model))
-    # Everything that can be wrong with the inputs is found before torch is imported.
-    stored = [_stored_preprocessing(trial, backend) for trial in trials]
-    raw: dict[Any, tuple[list[np.ndarray], dict[str, np.ndarray]]] = {}
-    for preprocessor in stored:
-        if (key := _reading_key(preprocessor.encoder)) not in raw:
-            raw[key] = _read(inputs, preprocessor.encoder, decimal)
+class Prediction:
+    """Making one reads and checks the inputs, and imports no torch."""
 
-    from hqnn.training import load_model, predict_scores
+    def __init__(
+        self, model: Location, inputs: Any, backend: str | None = None, decimal: str | None = None
+    ) -> None:
+        self._trials, self._ensemble = _members(Path(model))
+        self._backend = backend
+        configs = [_checked_config(trial, backend) for trial in self._trials]
+        self.has_circuits = any(config.has_circuit for config in configs)
+        self._preprocessors = [Preprocessor.load(trial / preprocessing.FILE_NAME) for trial in self._trials]
+        self._raw: dict[Any, tuple[list[np.ndarray], dict[str, np.ndarray]]] = {}
+        for preprocessor in self._preprocessors:
+            if (key := _reading_key(preprocessor.encoder)) not in self._raw:
+                self._raw[key] = _read(inputs, preprocessor.encoder, decimal)
 
-    member_scores, features, last = [], np.empty(0), None
-    for trial, preprocessor in zip(trials, stored, strict=True):
-        batches, origin = raw[_reading_key(preprocessor.encoder)]
-        if last is None or not preprocessor.equals(last):
-            features, last = (
-                np.concatenate([preprocessor.transform(batch) for batch in batches]),
-                preprocessor,
-            )
-        network = load_model(trial, backend=backend)
-        member_scores.append(predict_scores(network, features))
-    scores = np.stack(member_scores)
-    confidences = ensemble.confidences(scores) if ensemble else scores[0]
-    chosen = ensemble.predict(scores) if ensemble else confidences.argmax(1)
-    return {
-        **origin,
-        "label": np.array(network.classes)[chosen],
-        "confidence": confidences[np.arange(len(chosen)), chosen],
-        **{f"confidence_{name}": column for name, column in zip(network.classes, confidences.T, strict=True)},
-    }
+    def columns(self) -> dict[str, np.ndarray]:
+        """File, row (from 1), label, confidence, and confidence_CLASS for each class."""
+        from hqnn.training import load_model, predict_scores
+
+        member_scores, features, last = [], np.empty(0), None
+        for trial, preprocessor in zip(self._trials, self._preprocessors, strict=True):
+            batches, origin = self._raw[_reading_key(preprocessor.encoder)]
+            if last is None or not preprocessor.equals(last):
+                features = np.concatenate([preprocessor.transform(batch) for batch in batches])
+                last = preprocessor
+            network = load_model(trial, backend=self._backend)
+            member_scores.append(predict_scores(network, features))
+        scores, ensemble, classes = np.stack(member_scores), self._ensemble, network.classes
+        confidences = ensemble.confidences(scores) if ensemble else scores[0]
+        chosen = ensemble.predict(scores) if ensemble else confidences.argmax(1)
+        return {
+            **origin,
+            "label": np.array(classes)[chosen],
+            "confidence": confidences[np.arange(len(chosen)), chosen],
+            **{f"confidence_{name}": column for name, column in zip(classes, confidences.T, strict=True)},
+        }
 
 
 def _members(model: Path) -> tuple[list[Path], "SavedEnsemble | None"]:
@@ -94,17 +98,14 @@ def _members(model: Path) -> tuple[list[Path], "SavedEnsemble | None"]:
     return ensemble.trial_dirs, ensemble
 
 
-def _stored_preprocessing(trial: Path, backend: str | None) -> Preprocessor:
-    record = read_trial(trial)
-    if record.state != "complete":
-        raise UserError(f"{trial} holds no model: the trial is {record.state}.")
-    config = load_config(record.config)
+def _checked_config(trial: Path, backend: str | None) -> TrialConfig:
+    config = load_config(read_trained(trial).config)
     if backend is None and config.has_circuit and config.backend.is_hardware:
         raise UserError(
             f"{trial} was trained on {config.backend.name}. Name the backend to predict on: "
             f"native simulates, and {config.backend.name} spends device time."
         )
-    return Preprocessor.load(trial / preprocessing.FILE_NAME)
+    return config
 
 
 def _reading_key(encoder: Encoder) -> Any:

@@ -2,7 +2,7 @@
 
 python scripts/paper_claims.py outputs/paper_grid docs/results/paper_grid
 
-Writes each table as CSV, all of them as Markdown in tables.md, and four figures.
+Writes each table as CSV and four figures, and prints the tables as Markdown.
 
 A claim is one or more checks. A check is an estimate with its 95% interval, and the range in which the
 claim puts it. It holds if the whole interval lies inside that range, does not hold if the whole interval
@@ -12,17 +12,18 @@ does not. The paper argues from training accuracy, so claims on accuracy are jud
 
 import argparse
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from omegaconf import OmegaConf
 
 from ensemble import Interval, mean_interval
 from hqnn.errors import UserError
-from hqnn.report.blocks import Table, percent, points
+from hqnn.report.blocks import Table, points
 from hqnn.report.controls import compare_with_controls
 from hqnn.report.curves import curves_chart, epoch_frame
 from hqnn.report.design import CONTROL, REPEAT, SEEDS, Design, levels, read_design
@@ -39,14 +40,11 @@ from hqnn.report.uncertainty import (
 )
 from hqnn.report.variance import complete_repeats
 from hqnn.results import read_study
+from hqnn.sweep.composition import CONF_DIR, make_loader
+from hqnn.sweep.space import parse_params
 
-GRID = {
-    "circuit": ["basic", "random", "strong"],
-    "qubits": [4, 9, 16],
-    "layers": [2, 3, 4, 5, 6],
-    "observable": ["x", "y", "z"],
-    "shots": [100, 1024],
-}
+_SWEEP = OmegaConf.load(CONF_DIR / "experiment" / "paper_grid.yaml").hydra.sweeper.params
+GRID = {key: levels(axis.values) for key, axis in parse_params(_SWEEP, make_loader()).items()}
 PAPERS_BEST = {"circuit": "random", "qubits": 16, "layers": 3, "observable": "x", "shots": 1024}
 CLAIMS = {
     1: "More qubits help random circuits",
@@ -218,10 +216,7 @@ def accuracy_table(design: Design, grid: pd.DataFrame) -> Table:
         | {"lead of the recommended": control.lead, "verdict": control.verdict}
         for control in compare_with_controls(design, chosen)
     ]
-    formats: dict[str, Callable[[Any], str]] = {
-        f"{split}_accuracy": percent for split in ("train", "val", "test")
-    }
-    return Table("accuracy", "Best cells and controls", rows, formats | {"lead of the recommended": points})
+    return Table("accuracy", "Best cells and controls", rows, {"lead of the recommended": points})
 
 
 def ablation_table(design: Design, grid: pd.DataFrame) -> Table:
@@ -270,9 +265,7 @@ def write_claims(folder: Path, target: Path) -> str:
         charts = [effect_chart(design, key, metrics) for key in ("qubits", "observable", "shots")]
         for chart in filter(None, [*charts, curves_chart(design)]):
             save_figure(chart, target / f"{chart.name}.png")
-    text = "\n".join([f"# The paper's grid over {grid[REPEAT].nunique()} seeds\n", *map(markdown, tables)])
-    (target / "tables.md").write_text(text, encoding="utf-8")
-    return text
+    return "\n".join([f"# The paper's grid over {grid[REPEAT].nunique()} seeds\n", *map(markdown, tables)])
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ensemble import Interval, paired_test
 from hqnn.report.blocks import Chart
-from hqnn.report.ensembles import impact_chart, size_chart
+from hqnn.report.ensemble_charts import impact_chart, size_chart
 from hqnn.report.export import save_figure
 from hqnn.report.plotting import (
     add_legend,

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hqnn.backends.interface import Program, Run, Shots
+from hqnn.backends.interface import Program, Run, Shots, as_array
 from hqnn.engine.circuit import Circuit, Parameters
 from hqnn.engine.sampling import Draws, draw, marginal_index, parity_masks
 from hqnn.engine.tensors import parity_means, parity_signs
@@ -55,9 +55,7 @@ class DistributionProgram(Program):
                 return Run(*_with_pullback(self.outputs, parameters))
             return Run(torch.cat([self.outputs(parameters.rows(rows)) for rows in chunks]), pullback)
 
-        distributions = (
-            self.probabilities(parameters.rows(rows)).contiguous().numpy(force=True) for rows in chunks
-        )
+        distributions = (as_array(self.probabilities(parameters.rows(rows))) for rows in chunks)
         draws = draw(distributions, np.arange(batch), 2 ** len(self.circuit.measured), *shots)
         return sampled_run(draws, self.circuit, parameters.batched)._replace(pullback=pullback)
 

@@ -65,3 +65,8 @@ class Backend(ABC):
     def identity(self) -> dict[str, Any]:
         """All that decides this backend's results beyond its options, such as the calibration."""
         return {}
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """As the kernels take it: on the CPU and C-contiguous."""
+    return np.ascontiguousarray(tensor.numpy(force=True))

@@ -11,19 +11,19 @@ import torch
 from torch import Tensor
 
 from hqnn.backends.distribution import sampled_run
-from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
+from hqnn.backends.interface import Backend, Cost, Program, Run, Shots, as_array
 from hqnn.backends.memory import require_memory
 from hqnn.backends.tensors import TensorProgram
 from hqnn.engine.circuit import Circuit, Parameters
-from hqnn.engine.kernels.distinct import add_rows, find_distinct
+from hqnn.engine.kernels.distinct import Distinct
 from hqnn.engine.kernels.executor import (
     CYCLES_PER_SECOND,
     FORWARD_SHARE,
     KEPT_BYTES,
     Arrays,
-    Executor,
     Simulation,
 )
+from hqnn.engine.kernels.folded import Simulator
 from hqnn.engine.lanes import CACHE_LINE
 from hqnn.engine.planning import Plan, independent_columns, plan
 from hqnn.engine.planning.steps import Parities
@@ -75,21 +75,15 @@ class _Part:
         self.circuit, self.columns = circuit, columns
         require_memory(CACHE_LINE << len(circuit.measured), len(circuit.measured))
         self.plan = _fitting(replace(circuit, marginals=(*circuit.marginals, circuit.measured)))
-
-    @cached_property
-    def executor(self) -> Executor:
-        return Executor(self.plan)
+        self.simulate = Simulator(self.plan)
 
 
 class _NativeProgram(Program):
     def __init__(self, circuit: Circuit, tensors: bool) -> None:
         self.circuit, self._tensors = circuit, tensors
         self.exact_plan = _fitting(circuit)
+        self._simulate = Simulator(self.exact_plan)
         self._on_device: dict[torch.device, Program] = {}
-
-    @cached_property
-    def executor(self) -> Executor:
-        return Executor(self.exact_plan)
 
     @cached_property
     def parts(self) -> list[_Part]:
@@ -128,8 +122,8 @@ class _NativeProgram(Program):
             return self._on_device[device].run(parameters, shots, differentiable)
         batch = _Batch(parameters, differentiable)
         if shots is None:
-            simulation = Simulation(self.executor, batch.arrays)
-            values = torch.from_numpy(batch.for_all(simulation.forward(keep=differentiable)))
+            simulation = self._simulate(batch.arrays)
+            values = torch.from_numpy(batch.distinct.for_all(simulation.forward(keep=differentiable)))
             return Run(values, lambda upstream: batch.gradients(simulation, upstream))
 
         kept: list[Simulation] = []
@@ -139,16 +133,16 @@ class _NativeProgram(Program):
         def distributions(part: _Part) -> Iterator[np.ndarray]:
             chunks = batch.chunks(chunk_bytes >> len(part.circuit.measured))
             for arrays in chunks:
-                simulation = Simulation(part.executor, arrays)
+                simulation = part.simulate(arrays)
                 if differentiable and len(chunks) == 1 and self.reuses_states:
                     kept.append(simulation)
                 yield simulation.forward(keep=bool(kept))
 
         runs = []
         for part in self.parts:
-            draws = draw(distributions(part), batch.which, 2 ** len(part.circuit.measured), *shots)
+            draws = draw(distributions(part), batch.distinct.which, 2 ** len(part.circuit.measured), *shots)
             runs.append(sampled_run(draws, part.circuit, parameters.batched))
-        values = parameters.batched.new_empty(len(batch.which), self.circuit.n_outputs)
+        values = parameters.batched.new_empty(len(parameters.batched), self.circuit.n_outputs)
         for part, run in zip(self.parts, runs, strict=True):
             values[:, part.columns] = run.values
 
@@ -159,7 +153,7 @@ class _NativeProgram(Program):
             ).sum(0)
 
         def pullback(upstream: Tensor) -> Parameters:
-            return batch.gradients(kept[0] if kept else Simulation(self.executor, batch.arrays), upstream)
+            return batch.gradients(kept[0] if kept else self._simulate(batch.arrays), upstream)
 
         return Run(values, pullback, variance)
 
@@ -168,21 +162,15 @@ class _Batch:
     """Parameters as arrays, with equal inputs taken once unless each needs a gradient of its own."""
 
     def __init__(self, parameters: Parameters, differentiable: bool) -> None:
-        shared, batched = _array(parameters.shared), _array(parameters.batched)
+        shared, batched = as_array(parameters.shared), as_array(parameters.batched)
         self._for_batched = differentiable and parameters.batched.requires_grad
         self._for_amplitudes = False
-        self.which, self._has_repeats = np.arange(len(batched)), False
+        amplitudes = batched[:, :0]
         if parameters.amplitudes is not None:
-            amplitudes = _array(parameters.amplitudes).view(shared.dtype)
+            amplitudes = as_array(parameters.amplitudes).view(shared.dtype)
             self._for_amplitudes = differentiable and parameters.amplitudes.requires_grad
-        else:
-            amplitudes = batched[:, :0]
-            if not self._for_batched:
-                firsts = np.empty_like(self.which)
-                count = find_distinct(batched.view(np.uint32), firsts, self.which)
-                if count < len(batched):
-                    batched, self._has_repeats = batched.take(firsts[:count], axis=0), True
-        self.arrays = Arrays(shared, batched, amplitudes)
+        self.distinct = Distinct(batched, merge=parameters.amplitudes is None and not self._for_batched)
+        self.arrays = Arrays(shared, self.distinct.rows, amplitudes)
 
     def chunks(self, size: int) -> list[Arrays]:
         """`size` is in bytes for one number per input."""
@@ -193,21 +181,11 @@ class _Batch:
             for at in range(0, len(batched), rows)
         ]
 
-    def for_all(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs.take(self.which, axis=0) if self._has_repeats else outputs
-
     def gradients(self, simulation: Simulation, upstream: Tensor) -> Parameters:
-        weights = _array(upstream)
-        if self._has_repeats:
-            each, weights = weights, np.zeros((len(self.arrays.batched), weights.shape[1]), weights.dtype)
-            add_rows(each, self.which, weights)
+        weights = self.distinct.summed(as_array(upstream))
         shared, batched, amplitudes = map(
             torch.from_numpy, simulation.backward(weights, self._for_batched, self._for_amplitudes)
         )
         return Parameters(
             shared, batched, amplitudes.view(amplitudes.dtype.to_complex()) if self._for_amplitudes else None
         )
-
-
-def _array(tensor: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.numpy(force=True))

@@ -4,6 +4,7 @@ import argparse
 import json
 
 from hqnn.errors import UserError
+from hqnn.startup import preload_training
 
 _EXAMPLES = """examples:
   hqnn inspect circuit=basic observable=x
@@ -29,13 +30,14 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print the numbers alone, as JSON")
     arguments = parser.parse_intermixed_args(argv)
 
-    from hqnn.sweep import compose_config
+    from hqnn.sweep.composition import compose_config
 
     config = compose_config(arguments.overrides, arguments.config_dir)
     if not config.has_circuit:
         chosen = "control=classical" if config.model.quantum else f"model={config.model.name}"
         raise UserError(f"{chosen} has no circuit to inspect. Try model=quanv, vqc or dressed.")
 
+    preload_training(has_circuits=True)
     from hqnn.models.quantum import blocks_of
     from hqnn.training.preparation import untrained_model
     from hqnn.training.survey import diagnose_circuit, draw_circuits

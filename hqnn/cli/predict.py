@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 from hqnn.errors import UserError
-from hqnn.prediction import prediction_columns
+from hqnn.prediction import Prediction
 from hqnn.results.table import csv_text, write_csv
+from hqnn.startup import preload_training
 
 _DIGITS = 6
 
@@ -16,7 +17,9 @@ def main(argv: list[str]) -> int:
     output = arguments.output
     if output:
         _check_output(output)
-    columns = prediction_columns(arguments.model, arguments.inputs, arguments.backend, arguments.decimal)
+    prediction = Prediction(arguments.model, arguments.inputs, arguments.backend, arguments.decimal)
+    preload_training(prediction.has_circuits)
+    columns = prediction.columns()
     cells = (
         (column.astype(float).round(_DIGITS) if column.dtype.kind == "f" else column).tolist()
         for column in columns.values()

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from hqnn.results import read_study
 from hqnn.voting import VoteOptions, vote_study
-from hqnn.voting.output import print_vote, write_vote
+from hqnn.voting.output import write_vote
+from hqnn.voting.terminal import print_vote
 
 
 def main(argv: list[str]) -> int:
@@ -19,7 +20,7 @@ def main(argv: list[str]) -> int:
     options = VoteOptions(where=where, **arguments)
     result = vote_study(study, **vars(options))
     print_vote(result)
-    print(f"Wrote {', '.join(map(str, write_vote(study.folder, options, result)))}")
+    print(f"Wrote {', '.join(map(str, write_vote(study, options, result)))}")
     if saved := result.saved:
         print(f"For `hqnn predict`: {saved.rule} over {len(saved.trial_ids)} members ({saved.description})")
     return 0

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from difflib import get_close_matches
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from hqnn.config.circuit import checked_name
 from hqnn.config.models import MODELS, ModelConfig, OwnHybridConfig, OwnModelConfig
 from hqnn.config.schema import TrialConfig
 from hqnn.errors import UserError
+from hqnn.wording import did_you_mean
 
 T = TypeVar("T")
 
@@ -28,22 +28,23 @@ def load_config(mapping: Mapping[str, Any]) -> TrialConfig:
             values[key] = {"name": values[key]}
     if isinstance(values.get("model"), Mapping):
         values["model"] = _load_model(dict(values["model"]))
-    return _validate(TrialConfig, values)
+    return load_section(TrialConfig, values)
 
 
 def _load_model(values: dict[str, Any]) -> ModelConfig:
     name, function = str(values.get("name", "quanv")), values.get("function")
     checked = checked_name("model", name, str(function) if function else None, MODELS)
     if not function:
-        return _validate(resolve_name(MODELS[name]), values, "model")
+        return load_section(resolve_name(MODELS[name]), values, "model")
     # `model.function=...` is typed on top of a built-in model's keys.
     replaced = dataclasses.fields(resolve_name(MODELS[name])) if name in MODELS else ()
     values = {key: values[key] for key in values.keys() - {field.name for field in replaced}}
     section = OwnHybridConfig if values.pop("hybrid", False) else OwnModelConfig
-    return _validate(section, values | {"name": checked}, "model")
+    return load_section(section, values | {"name": checked}, "model")
 
 
-def _validate(section: type[T], values: dict[str, Any], *prefix: str) -> T:
+def load_section(section: type[T], values: dict[str, Any], *prefix: str) -> T:
+    """`values` as that dataclass. Messages name its keys under `prefix`."""
     try:
         return _adapter(section).validate_python(values)
     except ValidationError as failure:
@@ -62,7 +63,7 @@ def _describe(error: Any, section: Any, prefix: tuple[str, ...]) -> str:
         path.append(str(part))
         keys = {field.name: field for field in dataclasses.fields(section)}
         if part not in keys:
-            close = "".join(f" Did you mean {key}?" for key in get_close_matches(str(part), keys, n=1))
+            close = did_you_mean(str(part), keys)
             return f"Unknown key {'.'.join(path)}.{close} The keys here are {', '.join(keys)}."
         section = keys[part].default_factory
     rule = str(cause or error["msg"]).removeprefix("Input ")

@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from hqnn.engine.jit import routine
+
 VECTOR_BYTES = 32
 CACHE_LINE = 64
 
@@ -95,6 +97,15 @@ def _gather(context: Any, builder: Any, signature: Any, pointer: Any, places: An
     return vector
 
 
+def _crossed(context: Any, builder: Any, signature: Any, vector: Any, move: Any) -> Any:
+    count = signature.return_type.count
+    for bit in (1, 2, 4)[: count.bit_length() - 1]:
+        order = ir.VectorType(cgutils.int32_t, count)([lane ^ bit for lane in range(count)])
+        wanted = cgutils.is_true(builder, builder.and_(move, move.type(bit)))
+        vector = builder.select(wanted, builder.shuffle_vector(vector, vector, order), vector)
+    return vector
+
+
 def _first(kind: Any, *_: Any) -> Any:
     return kind
 
@@ -117,6 +128,8 @@ store = _instruction(lambda *_: types.none, _store)
 advance = _instruction(_first, lambda c, b, s, p, i: b.bitcast(_address(c, b, s, p, i), p.type))
 # gather(pointer, places): pointer[places[lane]] in each lane.
 gather = _instruction(_lanes_of, _gather)
+# crossed(vector, move): lane ^ move of the vector in each lane.
+crossed = _instruction(_first, _crossed)
 # skip(pointer, i): a pointer to the i-th element.
 skip = _instruction(_first, lambda c, b, s, p, i: b.gep(p, [c.cast(b, i, s.args[1], types.intp)]))
 # splat(like, number), width(like): `like` is a pointer, array or vector of the wanted precision.
@@ -147,3 +160,9 @@ _define_operator(operator.sub, "fsub", 2)
 _define_operator(operator.mul, "fmul", 2)
 _define_operator(operator.truediv, "fdiv", 2)
 _define_operator(operator.neg, "fneg", 1)
+
+
+@routine
+def clear(vectors: Pointer, count: int) -> None:
+    for index in range(count):
+        store(vectors, index, splat(vectors, 0.0))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hqnn.engine.circuit import Angle, AngleMap, Parameters
 from hqnn.engine.planning import Plan
+from hqnn.engine.planning.bits import span
 from hqnn.engine.planning.steps import Attach, Marginal, Parities, Start, Turn
 
 _MOST_INDEX_ENTRIES = 2**26  # row orders are kept between calls up to this many entries
@@ -92,9 +93,7 @@ class TensorExecutor:
         """Entry j is the XOR of `images[i]` over the set bits i of j."""
         if (order := self._orders.get((images, device))) is None:
             with torch.inference_mode(False):  # a later call may need it for a gradient
-                order = torch.zeros(1, dtype=torch.int64, device=device)
-                for image in images:
-                    order = torch.cat([order, order ^ image])
+                order = torch.as_tensor(span(images), device=device)
             if sum(map(len, self._orders.values())) < _MOST_INDEX_ENTRIES:
                 self._orders[images, device] = order
         return order

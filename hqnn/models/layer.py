@@ -13,6 +13,7 @@ from typing import Any
 import cloudpickle
 import pennylane as qml
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 
 from hqnn.backends.gradients import DifferentiableCircuit, Request, resolve_gradient
@@ -151,13 +152,11 @@ class _Cache:
         self.seconds = 0.0
         self.latest: list[DifferentiableCircuit] = []
         self._latest_circuits: tuple[Circuit, ...] = ()
-        self._prepared: dict[tuple[Circuit, ...], list[DifferentiableCircuit]] = {}
+        self._prepared: LRUCache[tuple[Circuit, ...], list[DifferentiableCircuit]] = LRUCache(_MOST_PROGRAMS)
 
     def prepared(self, circuits: tuple[Circuit, ...], backend: Backend) -> list[DifferentiableCircuit]:
         if circuits is not self._latest_circuits:  # spares hashing every gate on every call
             start = perf_counter()
-            if len(self._prepared) > _MOST_PROGRAMS:
-                self._prepared.clear()
             found = self._prepared.get(circuits) or [
                 DifferentiableCircuit(each, backend) for each in circuits
             ]

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hqnn.report.blocks import Block, Command, Headline, Section, Table, count, listing, percent, points
+from hqnn.report.blocks import Block, Command, Headline, Section, Table, listing, percent, points
 from hqnn.report.controls import ControlResult, compare_with_controls
 from hqnn.report.design import TASK, TRIAL, Design
-from hqnn.report.ranking import METRICS, REPEATS, best_trials, configurations, contenders
+from hqnn.report.ranking import METRICS, REPEATS, TRIALS, best_trials, configurations, contenders
 from hqnn.report.uncertainty import accuracy_interval, read_outcomes
+from hqnn.wording import count
 
 _RUNNERS_UP = 10
 
@@ -52,7 +53,7 @@ def _answer(design: Design, rows: pd.DataFrame, task: str, suffix: str) -> Itera
     if late := len(configurations(rows)) - len(ranked):
         yield f"Left out of the ranking for having fewer seeds than the rest: {count(late, 'configuration')}."
     if controls:
-        yield _controls_table(controls, suffix)
+        yield controls_table(controls, suffix)
     if len(ranked) > 1:
         yield configuration_table(
             design,
@@ -86,7 +87,7 @@ def _rivals(design: Design, chosen: pd.DataFrame, ranked: pd.DataFrame) -> Itera
         )
 
 
-def _controls_table(controls: list[ControlResult], suffix: str) -> Table:
+def controls_table(controls: list[ControlResult], suffix: str = "") -> Table:
     rows = [
         {
             "control": control.name,
@@ -102,15 +103,15 @@ def _controls_table(controls: list[ControlResult], suffix: str) -> Table:
         "The controls, on the same seeds and test samples. The lead is the recommended configuration's test "
         "accuracy minus the control's, in points. Each interval stands alone, uncorrected for the others."
     )
-    formats = {"val_accuracy": percent, "test_accuracy": percent, "lead": points}
-    return Table(f"controls{suffix}", caption, rows, formats)
+    return Table(f"controls{suffix}", caption, rows, {"lead": points})
 
 
 def configuration_table(
     design: Design, table: pd.DataFrame, name: str, caption: str, folded: bool = False
 ) -> Table:
-    rows = table[[*design.factors, REPEATS, *METRICS]].rename(columns={REPEATS: "seeds"}).to_dict("records")
-    return Table(name, caption, rows, {"val_accuracy": percent, "test_accuracy": percent}, folded)
+    sizes = {REPEATS: "seeds"} | ({} if table[TRIALS].equals(table[REPEATS]) else {TRIALS: "trials"})
+    rows = table[[*design.factors, *sizes, *METRICS]].rename(columns=sizes).to_dict("records")
+    return Table(name, caption, rows, folded=folded)
 
 
 def _caveats(design: Design) -> Iterator[str]:

@@ -16,7 +16,7 @@ Format = Callable[[Any], str]
 class Table:
     """CSV gets the values as they are; the page and LaTeX show them through `formats`, by column.
 
-    A value may be an `Interval`, which CSV spreads over three columns.
+    Accuracies are percentages by default. A value may be an `Interval`, which CSV spreads over three columns.
     """
 
     name: str
@@ -30,7 +30,8 @@ class Table:
         return list(dict.fromkeys(column for row in self.rows for column in row))
 
     def shown(self, row: Mapping[str, Any], column: str) -> str:
-        value, form = row.get(column), self.formats.get(column, plain)
+        value: Any = row.get(column)
+        form = self.formats.get(column, percent if column.endswith("_accuracy") else plain)
         if not isinstance(value, Interval):
             return "" if is_missing(value) else form(value)
         bounds = "" if math.isnan(value.low) else f" [{form(value.low)}, {form(value.high)}]"
@@ -82,10 +83,6 @@ def percent(fraction: float) -> str:
 def points(difference: float) -> str:
     """A difference of accuracies, in percentage points."""
     return f"{round(100 * difference, 1) + 0.0:+.1f}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listing(items: Sequence[str]) -> str:

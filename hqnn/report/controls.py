@@ -9,13 +9,13 @@ from hqnn.report.design import CONTROL, SEEDS, TASK, TRIAL, Design
 from hqnn.report.ranking import best_trials
 from hqnn.report.uncertainty import accuracy_interval, difference_interval, over_repeats, read_outcomes, sign
 from hqnn.results import TrialRecord
+from hqnn.results.study import SPLIT_KEYS
 
 _ABLATIONS = {
     "frozen": "the frozen circuit",
     "unentangled": "the circuit without entanglers",
     "classical": "a classical layer in its place",
 }
-_SPLIT_KEYS = ("data.train", "data.val", "data.test")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def compare_with_controls(design: Design, chosen: pd.DataFrame) -> list[ControlR
     results = []
     for kind, rows in controls.groupby(CONTROL):
         free = {"control", *design.repeat_keys}
-        keys = ours.params.keys() - free if kind in _ABLATIONS else set(_SPLIT_KEYS)
+        keys = ours.params.keys() - free if kind in _ABLATIONS else set(SPLIT_KEYS)
         rows = rows[[_agree(ours, trial, keys) for trial in rows[TRIAL]]]
         if not rows.empty and (result := _compare(design, kind, chosen, best_trials(rows))):
             results.append(result)

@@ -5,10 +5,9 @@ from matplotlib.ticker import MaxNLocator
 
 from hqnn.report.blocks import Chart, Section
 from hqnn.report.design import REPEAT, TASK, TRIAL, Design
-from hqnn.report.effects import by_circuit, seeds_note
 from hqnn.report.plotting import add_legend, dodge, panels, plot_intervals, show_metric
 from hqnn.report.ranking import best_trials
-from hqnn.report.uncertainty import over_repeats
+from hqnn.report.uncertainty import over_repeats, seeds_note
 
 _MOST_POINTS = 25
 
@@ -68,5 +67,5 @@ def _by_task_and_circuit(design: Design, rows: pd.DataFrame) -> dict[str, pd.Dat
     return {
         f"{name} {task}".strip(): trials
         for task, task_rows in rows.groupby(TASK)
-        for name, trials in by_circuit(design, task_rows).items()
+        for name, trials in design.by_circuit(task_rows).items()
     }

@@ -11,7 +11,7 @@ import pandas as pd
 
 from hqnn.report.blocks import is_missing
 from hqnn.results import Study, TrialRecord, read_predictions, trial_dir
-from hqnn.results.study import varying_keys
+from hqnn.results.study import TASK_KEYS, varying_keys
 
 # Columns beside the trials' own settings and metrics. No config key starts with an underscore.
 TRIAL, SEEDS, REPEAT, CONFIG, TASK, CONTROL = "_trial", "_seeds", "_repeat", "_config", "_task", "_control"
@@ -20,7 +20,6 @@ TRIAL, SEEDS, REPEAT, CONFIG, TASK, CONTROL = "_trial", "_seeds", "_repeat", "_c
 Outcomes: TypeAlias = pd.Series
 
 _SEED_KEYS = ("seed", "data.seed")
-_TASK_KEYS = ("data", "data.path", "data.label", "data.classes")
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,12 @@ class Design:
         asked = {i for launch in self.study.launches if launch.sampler == "grid" for i in launch.trial_ids}
         return self.main[[trial.trial_id in asked for trial in self.main[TRIAL]]]
 
+    def by_circuit(self, rows: pd.DataFrame, keys: Sequence[str] = ()) -> dict[str, pd.DataFrame]:
+        """`rows` by circuit if circuits were swept and are not among `keys`; else one nameless group."""
+        if "circuit" not in self.factors or "circuit" in keys:
+            return {"": rows}
+        return {circuit: rows[rows["circuit"] == circuit] for circuit in levels(rows["circuit"])}
+
     def matched(self, rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
         """The rows whose other settings and seeds were run with every combination of `keys`.
 
@@ -87,17 +92,16 @@ class Design:
 
 
 def read_design(study: Study) -> Design:
-    trials = sorted(filter(_is_classifier, study.current()), key=lambda trial: trial.trial_id)
-    trials = _with_nulls(trials)
+    # A specialist's accuracy is on a part of the task, and so another measure.
+    whole = (trial for trial in study.current() if not trial.is_specialist)
+    trials = _with_nulls(sorted(whole, key=lambda trial: trial.trial_id))
     repeat_keys = _repeat_keys(trials)
-    any_quantum = any(
-        _has_circuit(trial) and trial.params.get("control", "none") == "none" for trial in trials
-    )
-    controls = [_control_kind(trial) if any_quantum else "" for trial in trials]
+    quantum = {trial.trial_id for trial in trials if trial.has_circuit and not trial.is_control}
+    controls = [trial.control_name if quantum and trial.trial_id not in quantum else "" for trial in trials]
     settings = pd.DataFrame([trial.params for trial in trials], dtype=object)
     metrics = pd.DataFrame([trial.metrics for trial in trials], dtype=float)
     frame = pd.concat([settings, metrics.where(np.isfinite(metrics))], axis=1)
-    task_keys = [key for key in varying_keys(trials) if key in _TASK_KEYS]
+    task_keys = [key for key in varying_keys(trials) if key in TASK_KEYS]
     independent = ["data.seed" if "data.seed" in varying_keys(trials) else "seed"]
     frame = frame.assign(
         **{
@@ -128,22 +132,6 @@ def settings_label(trial: TrialRecord, without: Iterable[str]) -> str:
 
 def _label(trial: TrialRecord, keys: Iterable[str]) -> str:
     return " ".join(f"{key}={trial.params[key]}" for key in keys if trial.params.get(key) is not None)
-
-
-def _is_classifier(trial: TrialRecord) -> bool:
-    """One-vs-all and one-vs-one members solve a part of the task, so their accuracy is another measure."""
-    return trial.params.get("model.task") in (None, "multiclass", "bits")
-
-
-def _has_circuit(trial: TrialRecord) -> bool:
-    return trial.params.get("circuit") is not None
-
-
-def _control_kind(trial: TrialRecord) -> str:
-    control = trial.params.get("control", "none")
-    if control in ("none", "tuned"):
-        return "" if _has_circuit(trial) else str(trial.params.get("model"))
-    return str(control)
 
 
 def _with_nulls(trials: list[TrialRecord]) -> list[TrialRecord]:

@@ -2,8 +2,7 @@
 
 from hqnn.report.blocks import Chart, Section, Table
 from hqnn.report.design import Design
-from hqnn.report.effects import by_circuit
-from hqnn.report.plotting import add_legend, panels, series_style, show_metric
+from hqnn.report.plotting import add_legend, panels, plot_points, show_metric
 from hqnn.report.ranking import configurations
 
 _LABELS = {
@@ -19,16 +18,14 @@ def diagnostics_section(design: Design) -> Section:
     names = [name for name in _LABELS if name in design.main and design.main[name].nunique() > 1]
     if not names or len(configs := configurations(design.main)) < 2:
         return Section(title, [])
-    groups = by_circuit(design, configs)
+    groups = design.by_circuit(configs)
     figure, axes = panels(1, len(names), height=2.6, sharey=True)
     for ax, name in zip(axes[0], names, strict=True):
         for index, rows in enumerate(groups.values()):
-            ax.plot(
-                rows[name], rows["val_accuracy"], linestyle="none", alpha=0.6, mew=0, **series_style(index)
-            )
+            plot_points(ax, rows[name], rows["val_accuracy"], index)
         show_metric(ax, _LABELS[name], configs[name], "x")
     show_metric(axes[0, 0], "val_accuracy", None)
-    add_legend(figure, "circuit", list(groups))
+    add_legend(figure, "circuit", list(groups), linestyle="none")
 
     correlation = configs[[*names, "val_accuracy"]].corr(method="spearman")["val_accuracy"]
     table = [

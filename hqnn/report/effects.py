@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from hqnn.report.blocks import Block, Chart, Section, Table, count, listing, percent, points
+from hqnn.report.blocks import Block, Chart, Section, Table, listing, points
 from hqnn.report.design import REPEAT, TASK, Design, levels
 from hqnn.report.plotting import (
     add_legend,
@@ -14,11 +14,12 @@ from hqnn.report.plotting import (
     label_levels,
     panels,
     plot_intervals,
-    series_style,
+    plot_points,
     short,
     show_metric,
 )
-from hqnn.report.uncertainty import gain_interval, judge_gain, over_repeats, read_outcomes
+from hqnn.report.uncertainty import gain_interval, judge_gain, over_repeats, read_outcomes, seeds_note
+from hqnn.wording import count
 
 _SHOWN = ("val_accuracy", "test_accuracy", "train_seconds")
 _MOST_PANELS, _MOST_LINES, _MOST_LEVELS = 4, 5, 16
@@ -38,19 +39,12 @@ def effects_section(design: Design) -> Section:
     return Section("Each swept key", blocks)
 
 
-def by_circuit(design: Design, rows: pd.DataFrame, keys: Sequence[str] = ()) -> dict[str, pd.DataFrame]:
-    """`rows` by circuit if circuits were swept, and else as one group without a name."""
-    if "circuit" not in design.factors or "circuit" in keys:
-        return {"": rows}
-    return {circuit: rows[rows["circuit"] == circuit] for circuit in levels(rows["circuit"])}
-
-
 def _comparable(design: Design, keys: Sequence[str]) -> dict[str, pd.DataFrame]:
     """By circuit, the trials to average for each combination of `keys`. Empty if too few form a grid."""
     rows = design.gridded.dropna(subset=list(keys))
     if not all(1 < rows[key].nunique() <= _MOST_LEVELS for key in keys):
         return {}
-    groups = {name: design.matched(group, keys) for name, group in by_circuit(design, rows, keys).items()}
+    groups = {name: design.matched(group, keys) for name, group in design.by_circuit(rows, keys).items()}
     groups = {name: group for name, group in groups.items() if group[keys[0]].nunique() > 1}
     return groups if 3 * sum(map(len, groups.values())) >= len(rows) else {}
 
@@ -68,8 +62,7 @@ def _averaged(design: Design, key: str, groups: dict[str, pd.DataFrame]) -> Iter
         for level in levels(group[key])
         for cell in [group[group[key] == level]]
     ]
-    formats = {f"{split}_accuracy": percent for split in ("train", "val", "test")}
-    yield Table(f"by_{key}", f"Means by {key}, with 95% intervals over seeds.", rows, formats, folded=True)
+    yield Table(f"by_{key}", f"Means by {key}, with 95% intervals over seeds.", rows, folded=True)
 
 
 def effect_chart(design: Design, key: str, metrics: Sequence[str] = _SHOWN) -> Chart:
@@ -123,11 +116,6 @@ def _caption(design: Design, key: str, x_key: str, used: pd.DataFrame) -> str:
     return text + seeds_note(used)
 
 
-def seeds_note(rows: pd.DataFrame) -> str:
-    seeds = rows[REPEAT].nunique()
-    return f"Bars are 95% intervals over {seeds} seeds." if seeds > 1 else "A single seed: no intervals."
-
-
 def _contrasts(design: Design, key: str, groups: dict[str, pd.DataFrame]) -> Iterator[dict[str, Any]]:
     """For each circuit and task, the best value against the worst, and whether the gap exceeds the noise."""
     for name, group in groups.items():
@@ -150,20 +138,18 @@ def _scatter(design: Design, key: str) -> Chart:
     rows = design.main.dropna(subset=[key])
     values: list[Any] = levels(rows[key])
     is_continuous = len(values) > 6 and not isinstance(values[-1], str)
-    groups = by_circuit(design, rows, [key])
+    groups = design.by_circuit(rows, [key])
     figure, axes = panels(1, len(_SHOWN), height=2.5)
     for ax, metric in zip(axes[0], _SHOWN, strict=True):
         for index, group in enumerate(groups.values()):
             x = group[key] if is_continuous else group[key].map(values.index) + 2 * dodge(index, len(groups))
-            ax.plot(
-                x.astype(float), group[metric], linestyle="none", alpha=0.55, mew=0, **series_style(index)
-            )
+            plot_points(ax, x.astype(float), group[metric], index)
         show_metric(ax, metric, rows[metric])
         if is_continuous:
             show_metric(ax, key, values, "x")
         else:
             label_levels(ax, key, values)
-    add_legend(figure, "circuit", list(groups))
+    add_legend(figure, "circuit", list(groups), linestyle="none")
     caption = (
         f"Each trial against {key}. These trials form no grid, so other keys change along with it: "
         "a trend here need not be its effect."

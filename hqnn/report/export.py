@@ -11,6 +11,17 @@ from hqnn.results.files import replace_file, replacing
 from hqnn.results.table import write_csv
 
 PNG_DPI = 150
+_LATEX_ROWS = 40  # as many as fit a page
+# Unlike longtable, this also works in two columns and inside a float.
+_LATEX_PART = r"""\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%%
+\begin{tabular}{%s}
+\toprule
+%s
+\midrule
+%s
+\bottomrule
+\end{tabular}}\par
+"""
 
 # Brackets and stars are braced because LaTeX reads them as options of the line break before.
 _LATEX = str.maketrans(
@@ -37,19 +48,15 @@ def save_csv(table: Table, path: Path) -> None:
 
 
 def save_latex(table: Table, path: Path) -> None:
+    """A wide table shrinks to the line, and a long one comes in parts."""
     columns = table.columns
     alignment = "".join("r" if is_numeric(table, column) else "l" for column in columns)
-    lines = [
-        r"% Needs \usepackage{booktabs,longtable}.",
-        rf"\begin{{longtable}}{{{alignment}}}",
-        r"\toprule",
-        _latex_row(columns),
-        r"\midrule\endhead",
-        *(_latex_row([table.shown(row, column) for column in columns]) for row in table.rows),
-        r"\bottomrule",
-        r"\end{longtable}",
-    ]
-    replace_file(path, "\n".join(lines) + "\n")
+    rows = [_latex_row([table.shown(row, column) for column in columns]) for row in table.rows]
+    parts = (
+        _LATEX_PART % (alignment, _latex_row(columns), "\n".join(rows[start : start + _LATEX_ROWS]))
+        for start in range(0, len(rows), _LATEX_ROWS)
+    )
+    replace_file(path, "% Needs \\usepackage{booktabs,graphicx}.\n" + "".join(parts))
 
 
 def save_figure(chart: Chart, path: Path) -> None:
@@ -63,7 +70,8 @@ def save_figure(chart: Chart, path: Path) -> None:
 
 
 def _latex_row(cells: list[str]) -> str:
-    return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+    row = " & ".join(cell.translate(_LATEX) for cell in cells)
+    return re.sub(r"(?<![\w.-])-(?=\d)", "$-$", row) + r" \\"
 
 
 def _spread(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,11 +5,12 @@ from math import isnan
 
 import pandas as pd
 
-from hqnn.report.blocks import Block, Chart, Section, Table, count, listing, percent
+from hqnn.report.blocks import Block, Chart, Section, Table, listing, percent
 from hqnn.report.design import REPEAT, Design, levels
 from hqnn.report.plotting import as_percent, label_levels, panels, series_style, short
 from hqnn.report.ranking import configurations
 from hqnn.report.variance import Term, complete_repeats, grid_terms, surrogate_terms
+from hqnn.wording import count
 
 _FEWEST_CONFIGURATIONS, _LEAST_FIT = 20, 0.2
 _PAIRS_CHARTED, _PAIRS_MAPPED, _MOST_LEVELS = 5, 3, 8
@@ -78,7 +79,8 @@ def _grid_summary(terms: list[Term], grid: pd.DataFrame) -> str:
         f"{source}These exceed the noise between seeds, and have these shares of the variance in validation "
         f"accuracy: {listing(real)}. "
         + (f"Within the noise: {listing(idle)}. " if idle else "")
-        + f"Seeds and interactions of three or more keys account for {rest:.0%}."
+        + f"Seeds and interactions of three or more keys account for {rest:.0%}. "
+        + "The test covers the seeds, and not the luck of the validation samples."
     )
 
 

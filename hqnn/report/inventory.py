@@ -2,7 +2,7 @@
 
 import shlex
 
-from hqnn.report.blocks import Block, Command, Section, Table, percent
+from hqnn.report.blocks import Block, Command, Section, Table
 from hqnn.report.design import Design
 from hqnn.report.ranking import METRICS
 from hqnn.results.study import varying_keys
@@ -24,7 +24,6 @@ def trials_section(design: Design) -> Section:
         "trials",
         f"All {len(rows):,} trials, oldest first. Click a heading to sort.",
         [{column: row.get(column) for column in columns} for row in rows],
-        {f"{split}_accuracy": percent for split in ("train", "val", "test")},
     )
     return Section("Every trial", [table] if rows else [])
 

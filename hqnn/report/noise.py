@@ -7,7 +7,7 @@ import pandas as pd
 from hqnn.config.backend import IDEAL_BACKENDS
 from hqnn.report.blocks import Chart, Section, Table, percent, plain, points
 from hqnn.report.design import REPEAT, TRIAL, Design, Outcomes, settings_label
-from hqnn.report.plotting import add_legend, panels, series_style, show_metric
+from hqnn.report.plotting import add_legend, panels, plot_points, short, show_metric
 from hqnn.report.uncertainty import gain_interval, judge_gain, mean_by_repeat, over_repeats
 from hqnn.results import TrialRecord
 
@@ -76,11 +76,11 @@ def _chart(pairs: pd.DataFrame) -> Chart:
         ax.plot(ends, ends, color="#999999", linewidth=1)
         for index, device in enumerate(devices):
             rows = group[group["device"] == device]
-            ax.plot(rows["ideal"], rows["noisy"], linestyle="none", alpha=0.6, mew=0, **series_style(index))
-        ax.set_title(how)
+            plot_points(ax, rows["ideal"], rows["noisy"], index)
+        ax.set_title(how if len(devices) > 1 else f"{short(devices[0])}: {how}")
         show_metric(ax, "ideal test accuracy", None, "x")
     show_metric(axes[0, 0], "noisy test accuracy", None)
-    add_legend(figure, "device", devices)
+    add_legend(figure, "device", devices, linestyle="none")
     return Chart(
         "noise",
         "Each point is one trial against its ideal twin. Below the line, noise cost accuracy.",

@@ -9,7 +9,7 @@ import jinja2
 
 from ensemble import Interval
 from hqnn.report.answer import answer_section
-from hqnn.report.blocks import Chart, Section, Table, count, is_missing
+from hqnn.report.blocks import Chart, Section, Table, is_missing
 from hqnn.report.curves import curves_section
 from hqnn.report.design import Design, read_design
 from hqnn.report.diagnostics import diagnostics_section
@@ -23,6 +23,7 @@ from hqnn.report.pareto import pareto_section
 from hqnn.report.plotting import report_style
 from hqnn.results import read_study
 from hqnn.results.files import replace_file
+from hqnn.wording import count
 
 _SECTIONS = (
     answer_section,

@@ -7,9 +7,9 @@ import pandas as pd
 from hqnn.report.answer import configuration_table
 from hqnn.report.blocks import Block, Chart, Section
 from hqnn.report.design import TASK, Design
-from hqnn.report.effects import by_circuit
-from hqnn.report.plotting import METRIC_LABELS, add_legend, panels, series_style, show_metric
+from hqnn.report.plotting import METRIC_LABELS, add_legend, panels, plot_points, show_metric
 from hqnn.report.ranking import contenders
+from hqnn.results.pareto import undominated
 
 
 def pareto_section(design: Design) -> Section:
@@ -22,27 +22,24 @@ def pareto_section(design: Design) -> Section:
 
 def pareto_front(configs: pd.DataFrame, cost: str) -> pd.DataFrame:
     """The configurations that validate better than every cheaper one, cheapest first."""
-    ordered = configs.sort_values([cost, "val_accuracy"], ascending=[True, False])
-    best_so_far = ordered["val_accuracy"].cummax().shift(fill_value=-1.0)
-    return ordered[ordered["val_accuracy"] > best_so_far]
+    costs = configs[[cost, "val_accuracy"]].to_numpy() * [1, -1]
+    return configs.iloc[undominated(costs)].sort_values(cost)
 
 
 def _fronts(design: Design, configs: pd.DataFrame, where: str, suffix: str) -> Iterator[Block]:
     costs = [cost for cost in ("train_seconds", "circuit_executions") if configs[cost].nunique() > 1]
     if not costs:
         return
-    groups = by_circuit(design, configs)
+    groups = design.by_circuit(configs)
     fronts = {cost: pareto_front(configs, cost) for cost in costs}
     figure, axes = panels(1, len(costs), height=3.0, sharey=True)
     for ax, (cost, front) in zip(axes[0], fronts.items(), strict=True):
         for index, rows in enumerate(groups.values()):
-            ax.plot(
-                rows[cost], rows["val_accuracy"], linestyle="none", alpha=0.6, mew=0, **series_style(index)
-            )
+            plot_points(ax, rows[cost], rows["val_accuracy"], index)
         ax.step(front[cost], front["val_accuracy"], "ko-", where="post", mfc="none", ms=8, linewidth=1)
         show_metric(ax, cost, configs[cost], "x")
     show_metric(axes[0, 0], "val_accuracy", None)
-    add_legend(figure, "circuit", list(groups))
+    add_legend(figure, "circuit", list(groups), linestyle="none")
     caption = (
         f"Each configuration{where}, as a mean over its seeds. The ringed ones form the Pareto front: "
         "nothing cheaper validates as well. Small steps along it are likely to be noise."

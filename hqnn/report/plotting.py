@@ -66,10 +66,10 @@ def short(value: Any) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"…{text[1 - _LONGEST_LABEL :]}"
 
 
-def add_legend(figure: Figure, title: str, names: Sequence[Any]) -> None:
-    """One entry per series, in the order of `series_style`."""
+def add_legend(figure: Figure, title: str, names: Sequence[Any], **look: Any) -> None:
+    """One entry per series, in the order of `series_style`. `look` overrides that style."""
     if len(names) > 1:
-        handles = [Line2D([], [], **series_style(index)) for index in range(len(names))]
+        handles = [Line2D([], [], **series_style(index) | look) for index in range(len(names))]
         labels = [short(name) for name in names]
         columns = max(1, int(11 * figure.get_figwidth() / (max(map(len, labels)) + 9)))
         figure.legend(handles, labels, title=title or None, loc="outside upper center", ncols=columns)
@@ -82,6 +82,10 @@ def plot_intervals(
     style = series_style(index)
     axes.plot(x, estimate, linestyle="-" if joined else "none", **style)
     axes.vlines(x, low, high, color=style["color"], linewidth=1, alpha=0.6)
+
+
+def plot_points(axes: Axes, x: Any, y: Any, index: int) -> None:
+    axes.plot(x, y, linestyle="none", alpha=0.6, mew=0, **series_style(index))
 
 
 def dodge(index: int, series: int) -> float:
@@ -118,6 +122,6 @@ def show_metric(axes: Axes, metric: str, values: Any, which: str = "y") -> None:
         axis.set_minor_locator(ticker.NullLocator())
         axis.set_major_formatter(ticker.EngFormatter(sep="") if np.nanmax(values) > 1e4 else "{x:g}")
     else:
-        axis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10], min_n_ticks=3))
         if np.nanmax(values) > 1e4:
             axis.set_major_formatter(ticker.EngFormatter(sep=""))

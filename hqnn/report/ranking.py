@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from hqnn.report.design import CONFIG
+from hqnn.report.design import CONFIG, REPEAT
 
 METRICS = ["val_accuracy", "test_accuracy", "train_seconds", "circuit_executions"]
-REPEATS = "_repeats"
+TRIALS, REPEATS = "_trials", "_repeats"
 
 
 def configurations(rows: pd.DataFrame) -> pd.DataFrame:
@@ -16,14 +16,15 @@ def configurations(rows: pd.DataFrame) -> pd.DataFrame:
     groups = rows.groupby(CONFIG)
     means = groups[rows.select_dtypes("float").columns.tolist()].mean()
     means["val_accuracy"] = means["val_accuracy"].round(9)  # rounding errors must not break ties
-    table = rows.drop_duplicates(CONFIG).set_index(CONFIG).assign(**{REPEATS: groups.size()}, **means)
+    sizes = {TRIALS: groups.size(), REPEATS: groups[REPEAT].nunique()}
+    table = rows.drop_duplicates(CONFIG).set_index(CONFIG).assign(**sizes, **means)
     return table.sort_values(["val_accuracy", "circuit_executions", CONFIG], ascending=[False, True, True])
 
 
 def contenders(rows: pd.DataFrame) -> pd.DataFrame:
-    """`configurations` without those that have fewer repeats than most, where one lucky seed would win."""
+    """`configurations` without those that have fewer trials than most, where one lucky seed would win."""
     table = configurations(rows)
-    return table[table[REPEATS] >= table[REPEATS].quantile(0.5, interpolation="higher")]
+    return table[table[TRIALS] >= table[TRIALS].quantile(0.5, interpolation="higher")]
 
 
 def best_trials(rows: pd.DataFrame) -> pd.DataFrame:

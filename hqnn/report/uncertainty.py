@@ -19,6 +19,11 @@ def over_repeats(rows: pd.DataFrame, metric: str) -> Interval:
     return Interval(*np.clip(interval, 0.0, 1.0 if metric.endswith("accuracy") else math.inf).tolist())
 
 
+def seeds_note(rows: pd.DataFrame) -> str:
+    seeds = rows[REPEAT].nunique()
+    return f"Bars are 95% intervals over {seeds} seeds." if seeds > 1 else "A single seed: no intervals."
+
+
 def read_outcomes(design: Design, rows: pd.DataFrame, split: str = "test") -> dict[str, Outcomes]:
     """The rows' outcomes by repeat."""
     return mean_by_repeat(rows[REPEAT], (design.outcomes(trial, split) for trial in rows[TRIAL]))

@@ -9,7 +9,7 @@ from pathlib import Path
 from hqnn.errors import UserError
 from hqnn.results.files import NewerFormatError, read_json, to_json, writing
 from hqnn.results.predictions import Predictions, predictions_name
-from hqnn.results.record import TrialRecord
+from hqnn.results.record import State, TrialRecord
 
 RECORD_FILE = "trial.json"
 DRAWING_FILE = "circuit.txt"
@@ -49,7 +49,7 @@ def write_trial(
         contents[DRAWING_FILE] = drawing
 
     folder = trial_dir(study_dir, record.trial_id)
-    if record.state != "complete" and _is_complete(folder):
+    if record.state != "complete" and find_trial(folder, "complete"):
         return folder
     staging = study_dir / _STAGING / uuid.uuid4().hex
     try:
@@ -76,13 +76,6 @@ def _fill(folder: Path, record: TrialRecord, contents: Mapping[str, FileContent]
     (folder / RECORD_FILE).write_text(to_json({**vars(record), "files": sizes}), encoding="utf-8")
 
 
-def _is_complete(folder: Path) -> bool:
-    try:
-        return read_trial(folder).state == "complete"
-    except DamagedTrialError:
-        return False
-
-
 def clear_staging(study_dir: Path) -> None:
     """Remove what killed writers left. Call it only while nothing else writes to the study."""
     shutil.rmtree(study_dir / _STAGING, ignore_errors=True)
@@ -103,6 +96,23 @@ def read_trial(folder: Path) -> TrialRecord:
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         reason = str(error) if type(error) is ValueError else f"{RECORD_FILE} cannot be read: {error}"
     raise DamagedTrialError(f"{folder} is not a whole trial folder ({reason}).")
+
+
+def find_trial(folder: Path, *states: State) -> TrialRecord | None:
+    """The trial in `folder`, if it is there, whole, and in one of `states`."""
+    try:
+        record = read_trial(folder)
+    except DamagedTrialError:
+        return None
+    return record if record.state in states else None
+
+
+def read_trained(folder: Path) -> TrialRecord:
+    """Read a trial whose model is wanted."""
+    record = read_trial(folder)
+    if record.state != "complete":
+        raise UserError(f"{folder} holds no model: the trial is {record.state}.")
+    return record
 
 
 def read_trials(study_dir: Path) -> tuple[list[TrialRecord], list[str]]:

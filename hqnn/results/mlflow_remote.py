@@ -1,7 +1,6 @@
 """A team's MLflow store, named by `MLFLOW_TRACKING_URI` and written through MLflow's client."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from hqnn.results.mlflow_run import (
     Run,
     StoreUnavailableError,
 )
+from hqnn.wording import without_secrets
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -33,7 +33,7 @@ class RemoteStore:
     def __init__(self, uri: str, study_name: str) -> None:
         self._uri = uri
         self._name = study_name
-        self.address = _without_credentials(uri)
+        self.address = without_secrets(uri)
         self._client: MlflowClient | None = None
         self._experiment = ""
         self._runs: dict[str, RunInfo] = {}
@@ -79,7 +79,7 @@ class RemoteStore:
         except Exception as error:  # each kind of tracking and artifact store raises its own
             # What reached the server is unknown, so the next attempt asks it afresh.
             self._client = None
-            raise StoreUnavailableError(_without_credentials(str(error))[:300]) from None
+            raise StoreUnavailableError(without_secrets(str(error))[:300]) from None
 
     def _connect(self) -> "MlflowClient":
         os.environ.update(_CLIENT_DEFAULTS | dict(os.environ) | OFFLINE_ENVIRONMENT)
@@ -111,7 +111,3 @@ def _discard(client: "MlflowClient", info: "RunInfo") -> None:
     if client.get_run(info.run_id).info.status == "RUNNING":
         client.set_terminated(info.run_id, "KILLED")
     client.delete_run(info.run_id)
-
-
-def _without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)

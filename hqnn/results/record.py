@@ -54,6 +54,29 @@ class TrialRecord:
         if self.state not in get_args(State):
             raise ValueError(f"state is {self.state!r}; allowed: {', '.join(get_args(State))}")
 
+    @property
+    def has_circuit(self) -> bool:
+        return self.params.get("circuit") is not None
+
+    @property
+    def is_control(self) -> bool:
+        return self.params.get("control", "none") != "none"
+
+    @property
+    def control_name(self) -> str:
+        """What it is called beside a quantum model: the ablation, or else the classical model."""
+        control = self.params.get("control", "none")
+        return str(self.params.get("model") if control in ("none", "tuned") else control)
+
+    @property
+    def task(self) -> str:
+        return str(self.params.get("model.task") or "multiclass")
+
+    @property
+    def is_specialist(self) -> bool:
+        """Whether it answers one binary question, and so cannot classify alone."""
+        return self.task in ("one_vs_all", "one_vs_one")
+
     def shown_params(self) -> dict[str, Param]:
         """`params` as tables show them: with the gradient method that ran in place of `auto`."""
         return self.params | {"gradient": self.facts.get("gradient", self.params.get("gradient"))}

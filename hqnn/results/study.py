@@ -5,10 +5,15 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hqnn.digest import digest
 from hqnn.errors import UserError
 from hqnn.results.folders import read_trials
 from hqnn.results.manifest import Launch, read_launches
 from hqnn.results.record import TrialRecord
+
+# Accuracies on another data set, or other classes, do not compete.
+TASK_KEYS = ("data", "data.path", "data.label", "data.classes")
+SPLIT_KEYS = ("data.train", "data.val", "data.test")
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,10 @@ class Study:
             if newest_data[_data_settings(trial)] != trial.fingerprints["data"]:
                 reasons[trial.trial_id] = "data"
         return reasons
+
+    def revision(self) -> str:
+        """Changes whenever `current` does, or one of its trials gains an evaluation."""
+        return digest(sorted((trial.trial_id, trial.finished) for trial in self.current()))
 
     def current(self) -> list[TrialRecord]:
         """The complete trials that are not outdated: those that rankings and votes may use."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 RESULTS_FILE = "results.csv"
 
 _SETTINGS = ("circuit", "qubits", "layers", "observable", "shots", "backend", "gradient", "seed")
-_METRICS = ("train_accuracy", "val_accuracy", "test_accuracy", "train_seconds", "circuit_executions")
+MAIN_METRICS = ("train_accuracy", "val_accuracy", "test_accuracy", "train_seconds", "circuit_executions")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -34,7 +34,15 @@ def trial_table(study: Study) -> tuple[list[str], list[dict[str, Any]]]:
         }
         for trial in study.trials
     ]
-    leading = ["trial_id", "state", *_SETTINGS, *varying_keys(study.trials), *_METRICS, "error", "outdated"]
+    leading = [
+        "trial_id",
+        "state",
+        *_SETTINGS,
+        *varying_keys(study.trials),
+        *MAIN_METRICS,
+        "error",
+        "outdated",
+    ]
     return list(dict.fromkeys([*leading, *(key for row in rows for key in row)])), rows
 
 

@@ -73,7 +73,7 @@ def run_trial(*overrides: str, config_dir: Path | str | None = None) -> "TrialRe
     record.metrics["test_accuracy"], record.epochs
     """
     outcome = run_overrides(_flatten(overrides), config_dir, multirun=False)
-    asked = [record for record in outcome.records if record.params["control"] == "none"] or outcome.records
+    asked = [record for record in outcome.records if not record.is_control] or outcome.records
     if len(asked) != 1:
         raise UserError(f"These overrides gave {len(asked)} trials, not one: use hqnn.run_sweep.")
     if asked[0].state == "failed":

@@ -5,7 +5,6 @@ combination of config groups once, and the plain values of a cell are set on a c
 """
 
 import copy
-import difflib
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,6 +24,7 @@ from omegaconf.errors import OmegaConfBaseException
 from hqnn.config import TrialConfig, load_config
 from hqnn.errors import UserError
 from hqnn.sweep.space import Cell, Grid, cells, parse_overrides
+from hqnn.wording import did_you_mean
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has conf/ inside the package; a checkout has it alongside.
@@ -206,6 +206,5 @@ def _assign(mapping: dict[str, Any], key: str, value: Any) -> None:
 
 def _unknown_option(group: str, option: str, options: list[str]) -> str:
     options = [each for each in options if not each.startswith("_")]
-    close = difflib.get_close_matches(option.lower(), options, n=1)
-    hint = f" Did you mean {close[0]}?" if close else ""
+    hint = did_you_mean(option.lower(), options)
     return f"{group}={option} is not an option.{hint} Allowed: {', '.join(options)}."

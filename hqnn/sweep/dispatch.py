@@ -11,9 +11,9 @@ from typing import Any
 
 from hqnn.results import TrialRecord, read_trial, trial_dir, write_trial
 from hqnn.results.files import StorageError
-from hqnn.sweep.display import Display
 from hqnn.sweep.messages import Call, Epoch, Failed, Lost, Returned, Trial, Verdict
-from hqnn.sweep.sampling import Pruning
+from hqnn.sweep.progress import ProgressBar
+from hqnn.sweep.pruning import Pruning
 from hqnn.sweep.schedule import Schedule
 from hqnn.sweep.settings import SweepSettings
 from hqnn.sweep.sharing import Sharer
@@ -34,7 +34,7 @@ class Dispatcher:
     settings: SweepSettings
     pruning: Pruning | None
     on_finish: Callable[[TrialRecord], None]
-    display: Display
+    progress: ProgressBar
     _busy: dict[Worker, tuple[Trial, float]] = field(default_factory=dict)
     _losses: Counter[str] = field(default_factory=Counter)
     _sharer: Sharer = field(default_factory=Sharer)
@@ -73,7 +73,7 @@ class Dispatcher:
         trial, started = self._busy[worker]
         if isinstance(message, Epoch):
             self._losses.pop(trial.trial_id, None)
-            self.display.advance_within(trial, message.number)
+            self.progress.advance_within(trial, message.number)
             if self.pruning and self._may_prune(trial):
                 prune = self.pruning.should_prune(trial.trial_id, message.number, message.val_accuracy)
                 worker.send(Verdict(prune and message.number < trial.config.trainer.epochs))
@@ -82,7 +82,7 @@ class Dispatcher:
         if isinstance(message, Lost):
             self._losses[trial.trial_id] += 1
             if self._losses[trial.trial_id] < _MAX_LOSSES:
-                self.display.say(f"Trial {trial.trial_id} goes on in another job: {message.reason}.")
+                self.progress.say(f"Trial {trial.trial_id} goes on in another job: {message.reason}.")
                 self.schedule.retry(trial)
                 return
             message = Failed(
@@ -96,7 +96,7 @@ class Dispatcher:
         self.schedule.finish(trial, record)
         if self.pruning and self._may_prune(trial):
             self.pruning.finish(record)
-        self.display.advance(trial, record)
+        self.progress.advance(trial, record)
         self.on_finish(record)
 
     def _record_failure(self, trial: Trial, started: float, failure: Failed) -> TrialRecord:

@@ -16,15 +16,18 @@ from hqnn.sweep.composition import Composer, resolve
 from hqnn.sweep.dispatch import Dispatcher
 from hqnn.sweep.display import Display
 from hqnn.sweep.lock import study_lock, try_acquire
-from hqnn.sweep.optuna_view import OptunaView, check_url, without_password
+from hqnn.sweep.optuna_view import OptunaView, check_url
 from hqnn.sweep.planning import Planner
+from hqnn.sweep.progress import ProgressBar
+from hqnn.sweep.pruning import Pruning
 from hqnn.sweep.resources import allocate
-from hqnn.sweep.sampling import Pruning, quiet
+from hqnn.sweep.sampling import quiet
 from hqnn.sweep.schedule import Schedule, grid_cells, grid_schedule
 from hqnn.sweep.search import Search, first_cell
 from hqnn.sweep.settings import SweepSettings, load_launcher, load_settings
 from hqnn.sweep.space import Grid, parse_params
 from hqnn.sweep.workers import LocalWorker, Worker
+from hqnn.wording import without_secrets
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Sweep:
                 lock.acquire()
                 schedule = self._plan()
                 pruning = self._make_pruning(schedule)
-            self._train(schedule, pruning, [*self._options, *map(without_password, arguments)])
+            self._train(schedule, pruning, [*self._options, *map(without_secrets, arguments)])
         records = list(schedule.records.values())
         has_failed = schedule.refusals or any(record.state == "failed" for record in records)
         return Outcome(self._study_dir, records, not has_failed)
@@ -86,7 +89,7 @@ class Sweep:
             return None
         pruning = Pruning(self._settings.pruner, max(t.config.trainer.epochs for t in schedule.preview))
         for record in sorted(schedule.records.values(), key=lambda record: record.finished):
-            if record.params["control"] == "none":
+            if not record.is_control:
                 pruning.finish(record)
         return pruning
 
@@ -115,15 +118,15 @@ class Sweep:
         allocation = allocate(schedule.forecast(), settings, self._launcher)
         display.announce(schedule, allocation)
         with views, optuna_view, ExitStack() as running:
-            running.enter_context(display.progress(schedule))
+            progress = running.enter_context(ProgressBar(display, schedule, settings))
             workers = self._start_workers(allocation.workers, schedule, running)
             Dispatcher(
-                schedule, workers, study_dir, allocation.threads, settings, pruning, on_finish, display
+                schedule, workers, study_dir, allocation.threads, settings, pruning, on_finish, progress
             ).run()
             if not settings.is_grid:
                 record_launch(study_dir, replace(launch, trial_ids=list(schedule.asked)))
 
-        display.conclude(schedule, time.monotonic() - self._began)
+        display.conclude(schedule, progress.finished, time.monotonic() - self._began)
         stores = {"Optuna": optuna_view.address} if settings.storage else {}
         if not views.tracking_uri.startswith("sqlite"):
             stores["MLflow"] = views.tracking_uri

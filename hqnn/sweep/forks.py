@@ -9,7 +9,6 @@ the parent ended.
 """
 
 import atexit
-import gc
 import os
 import select
 import signal
@@ -23,10 +22,13 @@ from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import recv_handle, send_handle
 
+from hqnn.startup import preload_training
+
 # Thread pools do not survive a fork, and results must not depend on their size.
 # Each trial is told how many threads its kernels may use.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _TASKS = "hqnn.sweep.tasks"
+_CIRCUITS = "preload circuits"
 
 
 class ForkServer:
@@ -46,9 +48,9 @@ class ForkServer:
         atexit.register(self.stop)
 
     def preload_circuits(self) -> None:
-        """Have PennyLane and Numba imported too, which classical models never need."""
+        """Have PennyLane and Numba imported too."""
         with self._lock, suppress(OSError):
-            self._control.send("hqnn.training.survey")
+            self._control.send(_CIRCUITS)
 
     def fork(self) -> tuple[int, Connection]:
         """Start a worker with our present folder, environment and import path."""
@@ -100,14 +102,11 @@ def _exit_with_parent(*unless: int) -> None:
         os._exit(1)
 
 
-def _preload(module: str) -> None:
+def _preload(has_circuits: bool) -> None:
     released, release = os.pipe()
     watcher = threading.Thread(target=_exit_with_parent, args=[released], daemon=True)
     watcher.start()
-    gc.disable()  # imports make many objects and little garbage
-    import_module(module)
-    gc.freeze()  # the collector would copy every shared page into each worker
-    gc.enable()
+    preload_training(has_circuits)
     os.close(release)
     watcher.join()
     os.close(released)
@@ -116,8 +115,8 @@ def _preload(module: str) -> None:
 def _serve(control: Connection) -> None:
     while True:
         request = control.recv()
-        if isinstance(request, str):
-            _preload(request)
+        if request == _CIRCUITS:
+            _preload(has_circuits=True)
             continue
         if isinstance(request, int):
             os.kill(request, signal.SIGKILL)  # not reaped yet, so the id is still this worker's
@@ -146,7 +145,8 @@ def _work(connection: Connection, folder: str, environment: dict[str, str], impo
 
 
 if __name__ == "__main__":
-    _preload(_TASKS)
+    _preload(has_circuits=False)
+    import_module(_TASKS)
     with suppress(EOFError, ConnectionError):
         _serve(Connection(int(sys.argv[1])))
     os._exit(0)

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -23,13 +22,14 @@ from optuna.trial import FrozenTrial, TrialState
 from hqnn.errors import UserError
 from hqnn.results import Param, Study, TrialRecord, read_launches, read_study
 from hqnn.results.study import study_folders
+from hqnn.results.table import MAIN_METRICS
 from hqnn.sweep.journal import JOURNAL_FILE, open_journal
 from hqnn.sweep.lock import study_lock, try_acquire
 from hqnn.sweep.sampling import quiet
 from hqnn.sweep.settings import DIRECTIONS
+from hqnn.wording import without_secrets
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
-_SHOWN_METRICS = ("train_accuracy", "val_accuracy", "test_accuracy", "train_seconds", "circuit_executions")
 
 Params = Mapping[str, Param]
 
@@ -44,7 +44,7 @@ class OptunaView:
     def __init__(self, folders: Study, url: str | None = None, expected: Iterable[Params] = ()) -> None:
         self._study_dir, self._url, self._expected = folders.folder, url, list(expected)
         self._records = {record.trial_id: record for record in folders.trials}
-        self.address = without_password(url) if url else str(folders.folder.parent / JOURNAL_FILE)
+        self.address = without_secrets(url) if url else str(folders.folder.parent / JOURNAL_FILE)
         self._storage: BaseStorage | None = None
         self._study: optuna.Study | None = None
         self._thread = ThreadPoolExecutor(1, "hqnn-optuna")
@@ -75,7 +75,7 @@ class OptunaView:
             self._sync(Study(self._study_dir, records, read_launches(self._study_dir), []))
         except Exception as error:  # each database driver has its own
             self._storage = self._study = None
-            return without_password(str(error.__cause__ or error)).partition("\n")[0]
+            return without_secrets(str(error.__cause__ or error)).partition("\n")[0]
         return None
 
     def _sync(self, folders: Study) -> None:
@@ -148,13 +148,9 @@ def check_url(url: str) -> None:
         sqlalchemy.create_engine(url)
     except (sqlalchemy.exc.ArgumentError, ImportError, ValueError) as error:
         raise UserError(
-            without_password(f"hydra.sweeper.storage={url}: {error}. ")
+            without_secrets(f"hydra.sweeper.storage={url}: {error}. ")
             + "It takes a database URL, such as sqlite:///team.db, whose driver is installed."
         ) from None
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^:/@\s]*:)\S*(?=@)|(password=)[^&\s]*", lambda m: f"{m[1] or m[2]}***", text)
 
 
 def _search_space(all_params: Sequence[Params]) -> dict[str, BaseDistribution]:
@@ -189,7 +185,7 @@ def _freeze(
         "outdated": outdated,
         "error": record.error,
     }
-    notes |= {name: record.metrics.get(name) for name in _SHOWN_METRICS}
+    notes |= {name: record.metrics.get(name) for name in MAIN_METRICS}
     values = [record.metrics.get(name, math.nan) for name in objectives]
     trial = optuna.trial.create_trial(
         state=_STATES[record.state],

@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from hqnn.results import TrialRecord
+from hqnn.results.pareto import undominated
 from hqnn.sweep.settings import DIRECTIONS
 
 
@@ -18,7 +19,7 @@ class Setting:
 
     @property
     def is_control(self) -> bool:
-        return self.trials[0].params.get("control", "none") != "none"
+        return self.trials[0].is_control
 
     def values(self, metric: str) -> list[float]:
         return [trial.metrics[metric] for trial in self.trials]
@@ -51,9 +52,4 @@ def pareto_front(settings: Sequence[Setting], objectives: Sequence[str]) -> list
     """The settings that no other matches in every objective and beats in one."""
     signs = [-1 if DIRECTIONS[name] == "maximize" else 1 for name in objectives]
     costs = np.array([[setting.mean(name) for name in objectives] for setting in settings]) * signs
-    front: list[int] = []
-    for index in np.lexsort(costs.T):  # whatever beats a setting comes before it
-        rivals = costs[front]
-        if not ((rivals <= costs[index]).all(axis=1) & (rivals < costs[index]).any(axis=1)).any():
-            front.append(index)
-    return [settings[index] for index in sorted(front)]
+    return [settings[index] for index in undominated(costs)]

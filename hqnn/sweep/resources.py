@@ -3,13 +3,11 @@
 import heapq
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-import psutil
 from loky import cpu_count
 
+from hqnn.machine import available_bytes
 from hqnn.sweep.messages import Trial
 from hqnn.sweep.settings import Launcher, SweepSettings
 
@@ -51,12 +49,3 @@ def allocate(pending: Sequence[Trial], settings: SweepSettings, launcher: Launch
     return Allocation(
         workers, launcher.options.get("cpus_per_task") or shared, max(loads), sum(needs[:workers])
     )
-
-
-def available_bytes() -> int:
-    """Free memory, or a container's limit if that is less."""
-    available = psutil.virtual_memory().available
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):  # no such controller, or "max"
-            available = min(available, int(Path(limit).read_text()))
-    return available

@@ -4,7 +4,6 @@ Every cell drawn is noted in the study's folder before it runs. The same command
 which finds their results or trains them, and then draws on.
 """
 
-import hashlib
 import itertools
 import json
 import logging
@@ -16,6 +15,7 @@ from statistics import fmean
 
 import optuna
 
+from hqnn.digest import digest
 from hqnn.errors import UserError
 from hqnn.results import TrialRecord
 from hqnn.results.files import writing
@@ -146,8 +146,7 @@ def _signature(grid: Grid, settings: SweepSettings) -> str:
     """Names a search. Its budget and workers are left out, so that they can be raised."""
     axes = [grid[name] for name in sorted(grid) if name not in ("study", "output_dir")]
     described = [[axis.key, axis.values, axis.interval, axis.log] for axis in axes]
-    text = json.dumps([described, settings.sampler, settings.objective], default=repr, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return digest([described, settings.sampler, settings.objective])
 
 
 def _note_point(journal: Path, point: Point) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from hqnn.config.fields import Count, Names, Positive, Section
-from hqnn.config.loading import _validate
+from hqnn.config.loading import load_section
 from hqnn.errors import UserError
 
 # The test split decides nothing, so none of its metrics is here.
@@ -78,7 +78,7 @@ class SweepSettings(Section):
 
 
 def load_settings(options: dict[str, Any]) -> SweepSettings:
-    return _validate(SweepSettings, options, "hydra", "sweeper")
+    return load_section(SweepSettings, options, "hydra", "sweeper")
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,12 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from hqnn.config import TrialConfig
 from hqnn.errors import UserError
-from hqnn.results import DamagedTrialError, TrialRecord, read_trial, trial_dir
+from hqnn.results import TrialRecord, find_trial, trial_dir
 from hqnn.sweep.messages import Call, Epoch, Failed, Returned, Trial
 from hqnn.training import missing_evaluations, prepare_trial, run_trial
 from hqnn.training.controls import control_configs
@@ -69,17 +68,16 @@ class Tasks:
 
 def _check(config: TrialConfig, study_dir: Path, prunes: bool) -> Trial:
     prepared = prepare_trial(config)
-    trial = Trial(
+    folder = trial_dir(study_dir, prepared.trial_id)
+    record = find_trial(folder, "complete", "pruned") if prunes else find_trial(folder, "complete")
+    if record and record.state == "complete" and missing_evaluations(prepared, record):
+        record = None
+    return Trial(
         prepared.trial_id,
         config,
         prepared.params,
         prepared.fingerprints,
         prepared.estimated_seconds,
         prepared.estimated_bytes,
+        record,
     )
-    with suppress(DamagedTrialError):  # absent or damaged: either way it is trained
-        record = read_trial(trial_dir(study_dir, trial.trial_id))
-        is_complete = record.state == "complete" and not missing_evaluations(prepared, record)
-        if is_complete or (record.state == "pruned" and prunes):
-            return replace(trial, record=record)
-    return trial

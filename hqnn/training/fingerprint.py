@@ -1,19 +1,14 @@
 """Content hashes of what a config only names."""
 
-import hashlib
-import json
 from typing import Any
 
 import numpy as np
 
 from hqnn.config.models import OwnModelConfig
 from hqnn.config.user_code import source_of
+from hqnn.digest import digest
 from hqnn.errors import UserError
 from hqnn.models.classifier import Classifier
-
-
-def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 
 def code_fingerprint(model: Classifier) -> str | None:

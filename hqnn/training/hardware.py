@@ -2,24 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from hqnn.backends.configured import jobs_dir
 from hqnn.backends.ibm.ledger import Ledger
-from hqnn.backends.ibm.usage import Usage, batch_usage, duration, expected_repetition_delay
+from hqnn.backends.ibm.usage import Usage, batch_usage, device_time, expected_repetition_delay
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
 from hqnn.config import TrialConfig, flat_params
 from hqnn.data import load_splits
+from hqnn.digest import digest
 from hqnn.engine.circuit import Circuit, Parameters
-from hqnn.results import DamagedTrialError, read_trial, trial_dir
+from hqnn.results import find_trial, trial_dir
 from hqnn.training.evaluation import model_outputs
-from hqnn.training.fingerprint import digest
-from hqnn.training.preparation import PreparedTrial, missing_evaluations
+from hqnn.training.preparation import PreparedTrial, missing_evaluations, untrained_model
 from hqnn.training.runtime import quantum_layers
-from hqnn.training.stored import new_model, on_backend
+from hqnn.training.stored import on_backend
 
 
 def payer(config: TrialConfig) -> str:
@@ -41,7 +40,7 @@ def approve_device_time(trials: Sequence[PreparedTrial], study_dir: Path, dry_ru
         ledger.check_budget(needed, budget, spent)
     devices = ", ".join(sorted({config.backend.name for config, _ in runs}))
     verdict = "within" if spent + needed.seconds <= budget else "over"
-    before = f"With {duration(spent)} already spent, that" if spent else "That"
+    before = f"With {device_time(spent)} already spent, that" if spent else "That"
     print(f"On {devices}: {needed}. {before} is {verdict} backend.budget_seconds={budget:g}.")
     return not dry_run
 
@@ -49,11 +48,7 @@ def approve_device_time(trials: Sequence[PreparedTrial], study_dir: Path, dry_ru
 def _hardware_runs(trial: PreparedTrial, study_dir: Path) -> Iterator[tuple[TrialConfig, bool]]:
     """What the trial still has to do on hardware: each config, and whether it trains or only evaluates."""
     config, evaluations = trial.config, list(trial.config.eval_backend)
-    try:
-        record = read_trial(trial_dir(study_dir, trial.trial_id))
-    except DamagedTrialError:
-        record = None
-    if record and record.state == "complete":
+    if record := find_trial(trial_dir(study_dir, trial.trial_id), "complete"):
         evaluations = [name for name in missing_evaluations(trial, record) if name in evaluations]
     elif config.has_circuit and config.backend.is_hardware:
         yield config, True
@@ -65,7 +60,7 @@ def _hardware_runs(trial: PreparedTrial, study_dir: Path) -> Iterator[tuple[Tria
 def _usage(config: TrialConfig, trains: bool) -> Usage:
     """Run the real model on a backend that only counts: one step of each size, one pass over each split."""
     splits, trainer = load_splits(config.data), config.trainer
-    model = new_model(replace(config, device="cpu"), splits.train.features.shape[1:], splits.classes)
+    model = untrained_model(config)
     meter = _Meter(config.backend.name)
     for layer in quantum_layers(model):
         layer.set_backend(meter)

@@ -3,18 +3,19 @@
 import math
 from dataclasses import dataclass, field, replace
 
-import psutil
 import torch
 
 from hqnn.backends.configured import make_backend
 from hqnn.config import TrialConfig, canonical_config, flat_params
 from hqnn.config.models import OwnModelConfig
 from hqnn.data import Splits, load_splits
+from hqnn.digest import digest
 from hqnn.errors import UserError
+from hqnn.machine import total_bytes
 from hqnn.models.classifier import Classifier
 from hqnn.results import Param, TrialRecord
 from hqnn.training.costs import Load, estimate_bytes, estimate_seconds
-from hqnn.training.fingerprint import code_fingerprint, digest
+from hqnn.training.fingerprint import code_fingerprint
 from hqnn.training.runtime import check_device
 from hqnn.training.stored import new_model, on_backend
 
@@ -61,7 +62,7 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     shapes = [parameter.shape for parameter in model.parameters()]
     n_weights = sum(map(math.prod, shapes))
     needed = estimate_bytes(splits, n_weights, trained + evaluated)
-    if needed > (memory := psutil.virtual_memory().total):
+    if needed > (memory := total_bytes()):
         raise UserError(
             f"qubits={config.qubits} on backend={config.backend.name} needs about {needed / 2**30:,.0f} GiB, "
             f"and this machine has {memory / 2**30:.0f}. Use fewer qubits or less data."

@@ -13,7 +13,7 @@ from torch import Tensor
 from hqnn.config import TrialConfig, load_config
 from hqnn.errors import UserError
 from hqnn.models.classifier import Classes, Classifier, Shape, build_model
-from hqnn.results import TrialRecord, read_trial
+from hqnn.results import TrialRecord, read_trained
 from hqnn.results.files import to_json
 from hqnn.training.fingerprint import code_fingerprint
 from hqnn.training.runtime import Stream, check_device, quantum_layers, seeded
@@ -65,9 +65,7 @@ def load_model(trial_dir: Path | str, *, backend: str | None = None, device: str
     of `model.classes`. A trial with a user's circuit, encoding or model runs that user's file.
     """
     folder = Path(trial_dir)
-    record = read_trial(folder)
-    if record.state != "complete":
-        raise UserError(f"{folder} holds no model: the trial is {record.state}.")
+    record = read_trained(folder)
     config = replace(load_config(record.config), device=device)
     config = config if backend is None else on_backend(config, backend)
     return restore_model(config, folder, record)

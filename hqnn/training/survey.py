@@ -4,21 +4,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from cachetools import LRUCache
+
 from hqnn.backends.configured import make_backend
 from hqnn.backends.gradients import resolve_gradient
 from hqnn.config import TrialConfig
+from hqnn.digest import digest
 from hqnn.engine.circuit import Circuit
 from hqnn.errors import UserError
 from hqnn.models.classifier import Classifier
 from hqnn.models.quantum import CircuitBlock, blocks_of
 from hqnn.training.costs import Load
-from hqnn.training.fingerprint import code_fingerprint, digest
+from hqnn.training.fingerprint import code_fingerprint
 from hqnn.training.inspection import Diagnostics, diagnose
 
 T = TypeVar("T")
 
-_MOST_KNOWN = 2048
-_known: dict[tuple[str, str], Any] = {}
+_known: LRUCache[tuple[str, str], Any] = LRUCache(2048)
 
 
 class CircuitSurvey:
@@ -63,8 +65,6 @@ def _trace(block: CircuitBlock) -> tuple[tuple[Circuit, ...], str]:
 
 def _once(kind: str, key: str, compute: Callable[[], T]) -> T:
     if (kind, key) not in _known:
-        if len(_known) >= _MOST_KNOWN:
-            del _known[next(iter(_known))]
         _known[kind, key] = compute()
     return _known[kind, key]
 

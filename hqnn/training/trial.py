@@ -1,7 +1,6 @@
 """Running one trial and writing its folder."""
 
 import time
-from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +12,10 @@ from hqnn.config import TrialConfig
 from hqnn.data import Splits, load_splits, preprocessing
 from hqnn.models.classifier import Classifier
 from hqnn.results import (
-    DamagedTrialError,
     Predictions,
     SplitPredictions,
     TrialRecord,
-    read_trial,
+    find_trial,
     trial_dir,
     write_trial,
 )
@@ -47,19 +45,12 @@ def run_trial(
     """
     study_dir = Path(study_dir)
     prepared = prepare_trial(config)
-    record = _complete_record(trial_dir(study_dir, prepared.trial_id))
+    record = find_trial(trial_dir(study_dir, prepared.trial_id), "complete")
     record = record or _train(prepared, study_dir, threads, on_epoch)
     if record.state == "complete":
         for name in missing_evaluations(prepared, record):
             record = _add_evaluation(name, prepared, record, study_dir, threads)
     return record
-
-
-def _complete_record(folder: Path) -> TrialRecord | None:
-    with suppress(DamagedTrialError):
-        if (record := read_trial(folder)).state == "complete":
-            return record
-    return None
 
 
 def _train(

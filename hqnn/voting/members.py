@@ -55,28 +55,14 @@ class Member:
         return repr(sorted(design))
 
     @property
-    def task(self) -> str:
-        return str(self.params.get("model.task", "multiclass"))
-
-    @property
-    def is_specialist(self) -> bool:
-        """Whether it answers one binary question, and so cannot classify alone."""
-        return self.task in ("one_vs_all", "one_vs_one")
-
-    @property
     def val_accuracy(self) -> float:
         suffix = f"/{self.evaluated_on}" if self.evaluated_on else ""
         return self.record.metrics.get(f"val_accuracy{suffix}", 0.0)
 
-    @property
-    def control_name(self) -> str:
-        control = self.params.get("control", "none")
-        return str(self.params.get("model") if control in ("none", "tuned") else control)
-
     def order(self) -> tuple[object, ...]:
         """Puts each pool's members side by side, in an order that the time of training cannot change."""
         copy = [str(self.params.get(key)) for key in ("seed", "data.bag", "trial_id")]
-        return (self.is_specialist, self.is_noisy, self.device, self.variant, *copy)
+        return (self.record.is_specialist, self.is_noisy, self.device, self.variant, *copy)
 
     def values(self, keys: Iterable[str]) -> tuple[Param, ...]:
         return tuple(self.params.get(key) for key in keys)
@@ -106,16 +92,16 @@ def select(study: Study, options: VoteOptions) -> tuple[list[Member], list[Membe
     kept = [trial for trial in usable if all(_matches(trial, *item) for item in options.where.items())]
     members = [trial for trial in kept if options.where.keys() <= trial.params.keys()]
     if not options.where.keys() & {"control", "trial_id"}:
-        members = [trial for trial in members if trial.params.get("control", "none") == "none"]
+        members = [trial for trial in members if not trial.record.is_control]
     if not options.where.keys() & {"control", "trial_id", "model"}:
-        members = [trial for trial in members if "circuit" in trial.params] or members
+        members = [trial for trial in members if trial.record.has_circuit] or members
     chosen = set(members)
     controls = [
         trial
         for trial in kept
         if trial not in chosen
-        and not trial.is_specialist
-        and (trial.params.get("control", "none") != "none" or "circuit" not in trial.params)
+        and not trial.record.is_specialist
+        and (trial.record.is_control or not trial.record.has_circuit)
     ]
     return members, controls, left_out
 
@@ -123,7 +109,9 @@ def select(study: Study, options: VoteOptions) -> tuple[list[Member], list[Membe
 def best_by_validation(members: Sequence[Member], count: int | None) -> list[Member]:
     """The top `count`. Specialists all stay: their accuracies answer other questions."""
     ranked = sorted(members, key=lambda member: (-member.val_accuracy, member.record.trial_id))
-    return [m for m in ranked if not m.is_specialist][:count] + [m for m in ranked if m.is_specialist]
+    return [m for m in ranked if not m.record.is_specialist][:count] + [
+        m for m in ranked if m.record.is_specialist
+    ]
 
 
 def grouped(members: Iterable[Member], keys: Iterable[Hashable]) -> list[list[Member]]:

@@ -39,7 +39,8 @@ class Panel:
         classes = len(self.samples.classes)
         parts = {"one_vs_one": class_pairs(classes), "one_vs_all": tuple((i,) for i in range(classes))}
         return tuple(
-            parts[m.task][int(m.params["model.part"] or 0)] if m.is_specialist else () for m in self.members
+            parts[m.record.task][int(m.params["model.part"] or 0)] if m.record.is_specialist else ()
+            for m in self.members
         )
 
     def take(self, indexes: Sequence[int]) -> "Panel":
@@ -50,7 +51,7 @@ class Panel:
         return Panel(members, self.samples, self.val_by_class[rows], self.test_by_class[rows])
 
     def with_tasks(self, *tasks: str) -> "Panel":
-        return self.take([index for index, member in enumerate(self.members) if member.task in tasks])
+        return self.take([index for index, member in enumerate(self.members) if member.record.task in tasks])
 
     def pools(self) -> Iterator[tuple[str, "Panel"]]:
         """The noisy devices together, then each device alone.

@@ -57,6 +57,13 @@ def comparison_row(first: Mapping[int, Outcome], second: Mapping[int, Outcome]) 
     return result._asdict() | {"test": test} | record
 
 
+def voting_verdict(comparison: Mapping[str, Any]) -> str:
+    """Of plurality against averaging. An unknown p-value is NaN, or None in a stored vote."""
+    if comparison["p_value"] is not None and comparison["p_value"] < 0.05:
+        return "voting wins" if comparison["difference"] > 0 else "averaging wins"
+    return "within noise"
+
+
 def spread_row(spreads: Sequence[Spread]) -> Row:
     """`impact_difference` is wrong minus right, which Qin et al. expect to be positive."""
     sums = np.array([spread.impact_sums for spread in spreads])

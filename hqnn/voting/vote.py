@@ -8,6 +8,7 @@ from typing import Any
 
 from hqnn.errors import UserError
 from hqnn.results import Study, read_study
+from hqnn.results.study import SPLIT_KEYS, TASK_KEYS
 from hqnn.voting import evaluation, summary
 from hqnn.voting.evaluation import GENERAL_TASKS, Outcome, Spread
 from hqnn.voting.members import LeftOut, Member, best_by_validation, grouped, select
@@ -19,7 +20,7 @@ from hqnn.voting.summary import Row
 CONTROLS = "controls"
 
 # Trials that differ in these answer different questions: they are neither mixed nor averaged.
-_PROBLEM_KEYS = ("data", "data.path", "data.label", "data.classes", "data.train", "data.val", "data.test")
+_PROBLEM_KEYS = (*TASK_KEYS, *SPLIT_KEYS)
 
 
 @dataclass
@@ -88,7 +89,7 @@ class _GroupVote:
         self._summarise()
 
     def _vote(self, panel: Panel) -> bool:
-        if len(panel.members) == 1 and not panel.members[0].is_specialist:
+        if len(panel.members) == 1 and not panel.members[0].record.is_specialist:
             reason = "no other member has the same classes and validation and test samples"
             self.result.left_out.append(panel.members[0].left_out(reason))
             return False
@@ -110,12 +111,11 @@ class _GroupVote:
         return bool(used)
 
     def _add_controls(self, panel: Panel, controls: Sequence[Member]) -> None:
-        for alike in grouped(controls, (control.control_name for control in controls)):
+        for alike in grouped(controls, (control.record.control_name for control in controls)):
+            rule = f"control:{alike[0].record.control_name}"
             for best in load_panels(best_by_validation(alike, 1), self.result.left_out):
                 if same_samples(best.samples, panel.samples):
-                    self._add(
-                        CONTROLS, list(evaluation.single_outcomes(best, f"control:{alike[0].control_name}"))
-                    )
+                    self._add(CONTROLS, list(evaluation.single_outcomes(best, rule)))
 
     def _add(self, pool: str, outcomes: Sequence[Outcome]) -> None:
         for outcome in outcomes:

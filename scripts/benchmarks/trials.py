@@ -10,7 +10,7 @@ import resource
 import tempfile
 import time
 
-from hqnn.sweep import compose_config
+from hqnn.sweep.composition import compose_config
 from hqnn.training import prepare_trial, run_trial
 
 CASES = [

@@ -10,7 +10,7 @@ import pytest
 
 from hqnn.config import TrialConfig, canonical_config, flat_params, load_config
 from hqnn.errors import UserError
-from hqnn.sweep import compose_config
+from hqnn.sweep.composition import compose_config
 from hqnn.training.controls import control_configs
 
 CONF = Path(__file__).parents[2] / "conf"

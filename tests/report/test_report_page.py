@@ -1,9 +1,13 @@
 import csv
 import shutil
+import subprocess
 
 import pytest
 
+from ensemble import Interval
 from hqnn.cli import main
+from hqnn.report.blocks import Table
+from hqnn.report.export import save_latex
 from hqnn.results import TrialRecord, write_trial
 
 NAME = r"=<b id=x>$\frac$ & 50%_[y]"
@@ -33,6 +37,20 @@ def test_names_stay_text_in_csv_and_latex(report):
         assert next(csv.DictReader(file))["circuit"] == f"'{NAME}"
     escaped = r"=\textless{}b id=x\textgreater{}\$\textbackslash{}frac\$ \& 50\%\_{[}y{]} & "
     assert escaped in (report / "tables" / "best.tex").read_text(encoding="utf-8")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
+def test_latex_tables_compile_and_fit_a_column(report, tmp_path):
+    long = Table("long", "", [{"row": row, "lead": Interval(-0.1, -0.2, 0.0)} for row in range(130)])
+    save_latex(long, tmp_path / "long.tex")
+    shutil.copytree(report / "tables", tmp_path, dirs_exist_ok=True)
+    inputs = "".join(rf"\input{{{path.name}}}" for path in tmp_path.glob("*.tex"))
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
+    (tmp_path / "paper.ltx").write_text(rf"{preamble}\begin{{document}}{inputs}\end{{document}}")
+    command = ["pdflatex", "-interaction=nonstopmode", "paper.ltx"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
+    assert (tmp_path / "long.tex").read_text().count("& $-$0.1 {[}$-$0.2, 0{]}") == 130
 
 
 def test_the_page_stands_alone_sorts_and_fits_a_phone(report, page, tmp_path):

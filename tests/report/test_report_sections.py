@@ -1,17 +1,20 @@
+import shutil
 from dataclasses import replace
 
 import pytest
 
+from hqnn.cli import main
 from hqnn.report.answer import answer_section
 from hqnn.report.blocks import Chart, Table
 from hqnn.report.design import read_design
 from hqnn.report.diagnostics import diagnostics_section
 from hqnn.report.effects import effects_section
+from hqnn.report.ensemble_charts import device_chart
 from hqnn.report.ensembles import ensembles_section
 from hqnn.report.importance import importance_section
 from hqnn.report.noise import noise_section
 from hqnn.report.page import build_sections
-from hqnn.results import Launch, TrialRecord, read_study, record_launch, write_trial
+from hqnn.results import Launch, TrialRecord, read_study, record_launch, trial_dir, write_trial
 
 SEEDS = {"seed": [0, 1, 2]}
 
@@ -160,3 +163,29 @@ def test_a_study_with_nothing_complete_still_has_a_report(tmp_path):
     assert "1 failed; 1 not yet run" in words(answer)
     assert table(trials, "trials")[0]["error"] == "loss is NaN"
     assert "hqnn -m 'layers=range(1,3)'" in words(reproduce)
+
+
+def test_a_stored_vote_is_taken_again_once_its_trials_change(design_of):
+    study = design_of({"circuit": ["variant"], "circuit.seed": [0, 1, 2, 3]}).study
+    assert main(["vote", str(study.folder), "--rules", "average", "--sizes", "2"]) == 0
+    shutil.rmtree(trial_dir(study.folder, study.trials[0].trial_id))
+    rows = table(ensembles_section(read_design(read_study(study.folder))), "ensembles")
+    assert [(row["rule"], row["size"]) for row in rows if row["size"] > 1] == [("average", 2), ("average", 3)]
+
+
+def test_trials_on_one_split_count_as_one_seed(design_of):
+    design = design_of({"qubits": [4, 9], "seed": [0, 1, 2], "data.seed": [0, 1]})
+    assert {(row["seeds"], row["trials"]) for row in table(answer_section(design), "best")} == {(2, 6)}
+
+
+def test_devices_are_compared_at_a_size_that_the_shown_rules_reach():
+    sizes = {"mixed": {"plurality": (3, 9), "quilt": (18,)}, "lima": {"plurality": (3,), "quilt": (9,)}}
+    accuracy = {"group": "all", "test_accuracy": 0.5, "test_low": 0.4, "test_high": 0.6}
+    rows = [
+        accuracy | {"pool": pool, "rule": rule, "size": size}
+        for pool, rules in sizes.items()
+        for rule in rules
+        for size in rules[rule]
+    ]
+    (axes,) = device_chart(rows).figure.axes
+    assert axes.get_title() == "3 members" and len(axes.lines[0].get_xdata()) == 2

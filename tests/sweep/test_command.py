@@ -10,8 +10,7 @@ import hqnn
 from hqnn.cli import main
 from hqnn.config import load_config
 from hqnn.results import read_study
-from hqnn.sweep import compose_config
-from hqnn.sweep.composition import CONF_DIR
+from hqnn.sweep.composition import CONF_DIR, compose_config
 
 
 def test_help_has_examples_and_loads_nothing_heavy():

@@ -3,7 +3,6 @@ import random
 import pytest
 
 from hqnn.results import TrialRecord
-from hqnn.sweep.optuna_view import without_password
 from hqnn.sweep.ranking import pareto_front, rank
 from hqnn.sweep.sampling import Proposer
 from hqnn.sweep.space import Axis
@@ -79,8 +78,3 @@ def test_pareto_front_matches_its_definition():
         if not any(b >= a and d <= c and (b, d) != (a, c) for b, d in points)
     }
     assert {setting.trials[0].params["n"] for setting in front} == unbeaten
-
-
-def test_passwords_are_hidden():
-    assert without_password("postgresql://ann:p@ss@db/x") == "postgresql://ann:***@db/x"
-    assert without_password("mysql://db/x?password=secret&a=1") == "mysql://db/x?password=***&a=1"

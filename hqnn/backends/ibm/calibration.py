@@ -1,7 +1,5 @@
 """A device's calibration, read from IBM's published properties. Imports nothing heavy."""
 
-import difflib
-import hashlib
 import json
 import math
 from dataclasses import dataclass
@@ -11,7 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hqnn.config.backend import IDEAL_BACKENDS
+from hqnn.digest import digest
 from hqnn.errors import UserError
+from hqnn.wording import did_you_mean
 
 TWO_QUBIT_GATES = ("cx", "cz", "ecr")
 DEFAULT_REPETITION_DELAY = 250e-6
@@ -78,8 +78,7 @@ class Calibration:
 
     @cached_property
     def fingerprint(self) -> str:
-        content = json.dumps([self.dt, sorted(self.qubits.items()), sorted(self.gates.items())])
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
+        return digest([self.dt, sorted(self.qubits.items()), sorted(self.gates.items())])
 
     @cached_property
     def neighbours(self) -> dict[int, set[int]]:
@@ -152,10 +151,9 @@ def snapshot_names() -> list[str]:
 @cache
 def load_snapshot(name: str) -> Calibration:
     if name not in snapshot_folders():
-        close = difflib.get_close_matches(name, [*IDEAL_BACKENDS, *snapshot_folders()], n=1)
         raise UserError(
             f"backend={name}: must be {', '.join(IDEAL_BACKENDS)}, ibm, or a snapshot that `hqnn devices` "
-            f"lists, such as lima or torino.{f' Did you mean {close[0]}?' if close else ''}"
+            f"lists, such as lima or torino.{did_you_mean(name, [*IDEAL_BACKENDS, *snapshot_folders()])}"
         )
     if not _has_current_gates(name):
         raise UserError(

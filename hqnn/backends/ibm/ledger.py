@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from filelock import FileLock
 
-from hqnn.backends.ibm.usage import Usage, duration
+from hqnn.backends.ibm.usage import Usage, device_time
 from hqnn.errors import UserError
 from hqnn.results.files import read_json, replace_file, to_json, writing
 
@@ -49,7 +49,7 @@ class Ledger:
 
     def check_budget(self, needed: Usage, budget: float, spent: float) -> None:
         if spent + needed.seconds > budget:
-            already = f", and {self.folder} records {duration(spent)} as spent" if spent else ""
+            already = f", and {self.folder} records {device_time(spent)} as spent" if spent else ""
             raise UserError(
                 f"backend.budget_seconds={budget:g} is too little, so nothing was submitted: this needs "
                 f"{needed}{already}. Raise the budget to {np.ceil(spent + needed.seconds):.0f}, or use "

@@ -15,12 +15,12 @@ from hqnn.backends.ibm.calibration import load_snapshot
 from hqnn.backends.ibm.placement import check_fit, place
 from hqnn.backends.ibm.preparation import as_gates, needs_phases, preparation_angles
 from hqnn.backends.ibm.readout import Reader
-from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
+from hqnn.backends.interface import Backend, Cost, Program, Run, Shots, as_array
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Angle, AngleMap, Circuit, Parameters, Terms
 from hqnn.engine.density import PASSES_PER_GRADIENT, SECONDS_PER_ENTRY, DensitySimulator, warm_up
 from hqnn.engine.density.plan import TAPE_ENTRIES, DensityPlan, plan_density
-from hqnn.engine.kernels.distinct import find_distinct
+from hqnn.engine.kernels.distinct import Distinct
 from hqnn.engine.lanes import VECTOR_BYTES
 from hqnn.engine.sampling import Draws, draw
 from hqnn.errors import UnsupportedCircuitError
@@ -29,9 +29,7 @@ if TYPE_CHECKING:
     from hqnn.backends.ibm.transpiling import Transpiled
 
 MOST_QUBITS = 10  # each one more takes four times the time and memory
-_ENTRIES_PER_GATE = (
-    6  # in states, for a two-qubit gate of the source: routing doubles it, and each is 3 steps
-)
+_ENTRIES_PER_GATE = 6  # states for each two-qubit gate of the source: routing doubles it, to 3 steps each
 
 
 class NoisyBackend(Backend):
@@ -121,13 +119,12 @@ class _Placed:
         by_input = differentiable and (
             like.requires_grad or bool(amplitudes is not None and amplitudes.requires_grad)
         )
-        first, which = (np.arange(len(batched)),) * 2 if by_input else _distinct(batched.numpy(force=True))
-        angles = self._turns.evaluate(Parameters(shared, batched[first])).numpy(force=True)
+        distinct = Distinct(as_array(batched), merge=not by_input)
+        angles = self._turns.evaluate(Parameters(shared, like.new_tensor(distinct.rows))).numpy(force=True)
         parities = simulator.parities(angles)
 
         def pullback(upstream: Tensor) -> Parameters:
-            weights = np.zeros((len(first), upstream.shape[1]))
-            np.add.at(weights, which, upstream.numpy(force=True).astype(np.float64))
+            weights = distinct.summed(as_array(upstream.double()))
             slopes = simulator.slopes(angles, weights @ self._to_outputs.T)
             of_shared, of_batched, _ = self._turns.pull_back(like.new_tensor(slopes))
             of_amplitudes = None
@@ -137,8 +134,8 @@ class _Placed:
             return Parameters(of_shared, of_batched[:, : self._n_batched], of_amplitudes)
 
         if shots is None:
-            return Run(like.new_tensor((parities @ self._to_outputs)[which]), pullback)
-        draws = draw([(parities @ self._to_probabilities).clip(0)], which, parities.shape[1], *shots)
+            return Run(like.new_tensor(distinct.for_all(parities @ self._to_outputs)), pullback)
+        draws = draw([(parities @ self._to_probabilities).clip(0)], distinct.which, parities.shape[1], *shots)
         return Run(
             like.new_tensor(self._reader.means(draws)),
             pullback,
@@ -167,13 +164,6 @@ def _angle_map(circuit: Circuit, n_free: int, turns: list[Terms]) -> AngleMap:
     free += [Angle(batched=((column, 1.0),)) for column in range(circuit.n_batched, n_batched)]
     angles = [reduce(Angle.plus, (free[index].times(factor) for index, factor in terms)) for terms in turns]
     return AngleMap.of(angles, circuit.n_shared, n_batched)
-
-
-def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct row first stands, and which of them each row is."""
-    first, which = np.empty((2, len(rows)), np.int64)
-    count = find_distinct(np.ascontiguousarray(rows).view(np.uint32), first, which)
-    return first[:count], which
 
 
 @cache

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from hqnn.backends.ibm.calibration import DEFAULT_REPETITION_DELAY, load_snapshot, snapshot_folders
 from hqnn.errors import UserError
+from hqnn.wording import count, duration
 
 SHOTS_PER_JOB = 10_000_000  # the service's limit, over all of a job's circuits
 # IBM's rule of thumb is 2 s a job and 0.35 ms a shot, of which the usual repetition delay is 0.25.
@@ -23,20 +24,19 @@ class Usage:
             *(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
-    def __mul__(self, count: int) -> "Usage":
-        return Usage(*(value * count for value in vars(self).values()))
+    def __mul__(self, times: int) -> "Usage":
+        return Usage(*(value * times for value in vars(self).values()))
 
     def __str__(self) -> str:
         return (
-            f"{self.jobs:,} job{'' if self.jobs == 1 else 's'}, {self.executions:,} circuit executions "
-            f"({self.shots:,} shots), about {duration(self.seconds)} of device time"
+            f"{count(self.jobs, 'job')}, {self.executions:,} circuit executions "
+            f"({self.shots:,} shots), about {device_time(self.seconds)} of device time"
         )
 
 
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:,.0f} s"
-    return f"{seconds:,.0f} s ({f'{seconds / 60:.0f} min' if seconds < 7200 else f'{seconds / 3600:,.1f} h'})"
+def device_time(seconds: float) -> str:
+    """Always in seconds too, the unit of the budget."""
+    return f"{seconds:,.0f} s" + (f" ({duration(seconds)})" if seconds >= 120 else "")
 
 
 def executions_per_job(shots: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hqnn.engine.density.plan import COUNT, FIRST, IS_COUPLING, LINK, MASK, STRIDE, TAPE
 from hqnn.engine.jit import inlined, kernel, routine
-from hqnn.engine.lanes import Pointer, Vector, advance, aligned, data, fma, load, skip, splat, store
+from hqnn.engine.lanes import Pointer, Vector, advance, aligned, clear, data, fma, load, skip, splat, store
 
 Array = np.ndarray
 Four = tuple[Vector, Vector, Vector, Vector]
@@ -156,17 +156,11 @@ def _couple(state: Pointer, mask: int, pairs: Pointer, scales: Pointer, count: i
 
 
 @routine
-def _clear(state: Pointer, size: int) -> None:
-    for index in range(size):
-        store(state, index, splat(state, 0))
-
-
-@routine
 def _evolve(plan: tuple, turns: Pointer, memory: tuple, size: int, record_from: int, stop: int) -> None:
     """From the start to step `stop`."""
     steps, links, pairs, scales = plan
     state, matrices, turned, tape = memory
-    _clear(state, size)
+    clear(state, size)
     store(state, 0, splat(state, 1))
     for index in range(stop):
         step = skip(steps, (TAPE + 1) * index)
@@ -225,7 +219,7 @@ def backward(
     slope, tape = advance(adjoint, size), advance(adjoint, size + 12)
     for block in range(len(turns)):
         own, slopes = data(turns[block]), data(out[block])
-        _clear(adjoint, size)
+        clear(adjoint, size)
         for index in range(len(readout)):
             store(adjoint, readout[index], load(data(upstream), block * len(readout) + index))
         for segment in range(len(segments) - 1, 0, -1):

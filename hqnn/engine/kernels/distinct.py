@@ -1,4 +1,4 @@
-"""Finding equal inputs, which need only one simulation."""
+"""Finding equal inputs, which need only one simulation. All arrays are C-contiguous."""
 
 import numpy as np
 
@@ -6,8 +6,32 @@ from hqnn.engine.jit import kernel
 from hqnn.engine.lanes import data
 
 
+class Distinct:
+    """The distinct `rows` of a batch, and `which` of them each input is. Without `merge`, all rows."""
+
+    def __init__(self, batch: np.ndarray, merge: bool = True) -> None:
+        self.rows, self.which = batch, np.arange(len(batch))
+        if merge:
+            firsts = np.empty_like(self.which)
+            count = _find_distinct(batch.view(np.uint32), firsts, self.which)
+            if count < len(batch):
+                self.rows = batch.take(firsts[:count], axis=0)
+
+    def for_all(self, outputs: np.ndarray) -> np.ndarray:
+        """From one row of outputs for each distinct input to one for each input."""
+        return outputs if len(self.rows) == len(self.which) else outputs.take(self.which, axis=0)
+
+    def summed(self, upstream: np.ndarray) -> np.ndarray:
+        """The transpose of `for_all`."""
+        if len(self.rows) == len(self.which):
+            return upstream
+        sums = np.zeros((len(self.rows), upstream.shape[1]), upstream.dtype)
+        _add_rows(upstream, self.which, sums)
+        return sums
+
+
 @kernel
-def find_distinct(words: np.ndarray, firsts: np.ndarray, which: np.ndarray) -> int:
+def _find_distinct(words: np.ndarray, firsts: np.ndarray, which: np.ndarray) -> int:
     """Count the distinct rows of `words` (uint32); row i equals row `firsts[which[i]]`."""
     rows, columns = words.shape
     bits = 1
@@ -37,7 +61,7 @@ def find_distinct(words: np.ndarray, firsts: np.ndarray, which: np.ndarray) -> i
 
 
 @kernel
-def add_rows(rows: np.ndarray, which: np.ndarray, sums: np.ndarray) -> None:
+def _add_rows(rows: np.ndarray, which: np.ndarray, sums: np.ndarray) -> None:
     columns, given, added = rows.shape[1], data(rows), data(sums)
     for row in range(len(which)):
         for column in range(columns):

@@ -13,8 +13,8 @@ from hqnn.engine.kernels.layout import Machine
 from hqnn.engine.kernels.measure import read_block, seed_block
 from hqnn.engine.kernels.phases import block_phases, phase_at, phased
 from hqnn.engine.kernels.rotations import cached_rows, rotate, rotate_back
-from hqnn.engine.kernels.vectors import clear, collect, load_row, store_row, times, xor_of
-from hqnn.engine.lanes import Pointer, Vector, advance, fma, skip, store
+from hqnn.engine.kernels.vectors import collect, load_row, store_row, times, xor_of
+from hqnn.engine.lanes import Pointer, Vector, advance, clear, fma, skip, store
 
 
 @routine

@@ -9,11 +9,11 @@ import numpy as np
 from hqnn.engine.circuit import Angle, AngleMap
 from hqnn.engine.lanes import Pointer
 from hqnn.engine.planning import Plan
-from hqnn.engine.planning.chains import PART_BITS, chains, image
-from hqnn.engine.planning.schedule import in_basis
-from hqnn.engine.planning.steps import BLOCK_BITS, Attach, Marginal, Parities, Start, Step, Turn
+from hqnn.engine.planning.bits import image, in_basis, span
+from hqnn.engine.planning.chains import PART_BITS, chains
+from hqnn.engine.planning.steps import BLOCK_BITS, Attach, Fold, Marginal, Parities, Start, Step, Turn, Twist
 
-START, ATTACH, TURN, MARGINAL, PARITIES, FINISH = range(6)
+START, ATTACH, TURN, MARGINAL, PARITIES, FINISH, FOLD, TWIST = range(8)
 AXIS_X, AXIS_Y, AXIS_Z = range(3)
 BLOCK_ROWS = 2 ** (BLOCK_BITS + 1)
 _SMALL_BLOCK_BITS = 6  # unless more bits are turned; it leaves the cache room for the state itself
@@ -88,7 +88,7 @@ def lay_out(plan: Plan) -> Layout:
         len(angles),
         sum(not angle.batched for angle in angles),
         steps["n_terms"].max(),
-        circuit.n_outputs,
+        plan.n_outputs,
     ]
     return Layout(
         steps,
@@ -130,15 +130,16 @@ class _Writer:
         """`steps` run from a `Start` to its `Parities`."""
         *_, turn, parities = steps
         joining = list(takewhile(lambda step: isinstance(step, Attach), steps[-3::-1]))[::-1]
-        if not (
+        bits = max(step.bits for step in steps)
+        if any(isinstance(step, Fold) for step in steps) or not (
             joining
             and isinstance(turn, Turn)
             and isinstance(parities, Parities)
             and turn.bits >= _FINISH_BITS
         ):
-            self._places = _places(steps[0].bits, parities.bits, parities.bits)
+            self._places = _places(steps[0].bits, bits, bits)
             self._add(steps)
-            self.states.append(2 << parities.bits)
+            self.states.append(2 << bits)
             return
         # The joining qubits get a state of their own, just after that of the others.
         joining = joining[-_MOST_JOINING:]
@@ -199,6 +200,12 @@ class _Writer:
             case Parities(readings=readings):
                 placed = [(in_basis(mask, self._places), column) for mask, column in readings]
                 return fields | {"kind": PARITIES} | self._pairs("readings", placed)
+            case Fold(offsets=offsets):
+                places = span([image(self._places, offset) for offset in offsets])
+                return fields | {"kind": FOLD, "inner": self._put(places.tolist())}
+            case Twist(bits, moves):
+                images = [image(moves, place) for place in self._places[:bits]]
+                return fields | {"kind": TWIST} | self._row_map(images, block)
 
     def _put(self, values: Sequence[int]) -> int:
         self.integers += values
@@ -208,7 +215,5 @@ class _Writer:
         return {name: self._put([value for pair in pairs for value in pair]), f"n_{name}": len(pairs)}
 
     def _row_map(self, images: Sequence[int], block_bits: int) -> dict[str, int]:
-        inner = [0]
-        for flip in images[:block_bits]:
-            inner += [row ^ flip for row in inner]
+        inner = span(images[:block_bits]).tolist()
         return {"inner": self._put(inner), "outer": self._put(images[block_bits:])}

@@ -7,12 +7,13 @@ from hqnn.engine.kernels import layout
 from hqnn.engine.kernels.angles import evaluate_angles, pass_on_slopes
 from hqnn.engine.kernels.attach import attach, detach
 from hqnn.engine.kernels.finish import finish, finish_back
+from hqnn.engine.kernels.folds import fold, twist, unfold
 from hqnn.engine.kernels.layout import BLOCK_ROWS, Machine
 from hqnn.engine.kernels.measure import read_marginal, read_parities, seed_marginal, seed_parities
 from hqnn.engine.kernels.phases import fill_table
 from hqnn.engine.kernels.turn import turn, turn_back
-from hqnn.engine.kernels.vectors import clear, store_row
-from hqnn.engine.lanes import Pointer, advance, aligned, data, skip, splat, width
+from hqnn.engine.kernels.vectors import store_row
+from hqnn.engine.lanes import Pointer, advance, aligned, clear, data, skip, splat, width
 
 FILL_TABLES, FORWARD, BACKWARD = range(3)
 
@@ -101,6 +102,10 @@ def replay(
                             turn(machine, steps[link], state, part)
                 elif step.kind == layout.ATTACH:
                     attach(machine, step, state)
+                elif step.kind == layout.TWIST:
+                    twist(machine, step, state)
+                elif step.kind == layout.FOLD:
+                    fold(machine, step, state)
                 elif step.kind == layout.START and step.bits:
                     _to_lanes(state, 2 << step.bits, skip(data(amplitudes), own_amplitudes), inputs)
                 elif step.kind == layout.START:
@@ -125,6 +130,12 @@ def replay(
                         turn_back(machine, steps[link], state, part)
             elif step.kind == layout.ATTACH:
                 detach(machine, step, state)
+            elif step.kind == layout.TWIST:
+                twist(machine, step, state)
+                twist(machine, step, adjoint)
+            elif step.kind == layout.FOLD:
+                unfold(machine, step, state, np.float64(1))
+                unfold(machine, step, adjoint, 1 / lanes)
             elif step.kind == layout.FINISH:
                 finish_back(machine, step, state)
             elif step.kind == layout.PARITIES:

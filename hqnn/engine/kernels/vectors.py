@@ -8,7 +8,7 @@ from math import factorial, pi
 import numpy as np
 
 from hqnn.engine.jit import inlined, routine
-from hqnn.engine.lanes import Pointer, Vector, fma, load, nearest, parity, splat, store, width
+from hqnn.engine.lanes import Pointer, Vector, clear, fma, load, nearest, parity, splat, store, width
 
 _SINE = np.array([(-1) ** k / factorial(2 * k + 1) for k in range(12)])
 _SIGNS = np.array([1, -1], np.float32)
@@ -55,12 +55,6 @@ def spaced(index: int, stride: int, gap: int) -> int:
     """The `index`-th position whose `gap` bits from `stride` upwards are zero."""
     low = index & (stride - 1)
     return ((index - low) << gap) + low
-
-
-@routine
-def clear(vectors: Pointer, count: int) -> None:
-    for index in range(count):
-        store(vectors, index, splat(vectors, 0.0))
 
 
 @routine

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hqnn.engine.circuit import Angle, Circuit, Gate, Wires
 from hqnn.engine.planning.rewrite import in_x_basis, light_cone, merged
 from hqnn.engine.planning.schedule import Reading, Schedule, schedule, steps_of
-from hqnn.engine.planning.steps import Attach, Step, Turn, step_cycles
+from hqnn.engine.planning.steps import Attach, Marginal, Step, Turn, step_cycles
 
 
 class Plan(NamedTuple):
@@ -17,6 +17,11 @@ class Plan(NamedTuple):
     steps: tuple[Step, ...]
     bits: int  # of the largest state
     cycles: int
+
+    @property
+    def n_outputs(self) -> int:
+        ends = [step.column + 2 ** len(step.masks) for step in self.steps if isinstance(step, Marginal)]
+        return max([len(self.circuit.parities), *ends])
 
     def angles(self) -> list[Angle]:
         """The distinct angles of the steps, those that all inputs share first."""

@@ -7,6 +7,7 @@ from operator import xor
 from typing import NamedTuple
 
 from hqnn.engine.circuit import Angle, Gate, Wires
+from hqnn.engine.planning.bits import in_basis, smallest_basis
 from hqnn.engine.planning.rewrite import merged, split_prefix, without_cz, without_rx
 from hqnn.engine.planning.steps import BLOCK_BITS, Attach, Marginal, Parities, Start, Step, Turn, cycles
 
@@ -139,7 +140,7 @@ def steps_of(chosen: Schedule, readings: Sequence[Reading]) -> list[Step]:
             turned = [gate.wires[0] for gate in turns]
             basis = (
                 *(flip[wire] for wire in turned),
-                *_nearest_first([flip[w] for w in flip if w not in turned]),
+                *smallest_basis(flip[w] for w in flip if w not in turned),  # so that blocks lie close
             )
             seen = tuple((in_basis(each, basis), angle) for each, angle in phases.items() if angle != Angle())
             steps.append(Turn(len(mask), basis, seen, tuple(gate.angle for gate in turns)))
@@ -151,17 +152,3 @@ def steps_of(chosen: Schedule, readings: Sequence[Reading]) -> list[Step]:
         else:
             parities.append((reduce(xor, (mask[wire] for wire in wires)), column))
     return [*steps, Parities(len(mask), tuple(parities))]
-
-
-def _nearest_first(vectors: list[int]) -> list[int]:
-    """The smallest basis of the same span, so that neighbouring blocks lie close in memory."""
-    reduced: list[int] = []
-    for vector in vectors:
-        for other in reduced:
-            vector = min(vector, vector ^ other)
-        reduced = [*(min(other, other ^ vector) for other in reduced), vector]
-    return sorted(reduced)
-
-
-def in_basis(mask: int, basis: tuple[int, ...]) -> int:
-    return sum(((mask & vector).bit_count() & 1) << bit for bit, vector in enumerate(basis))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from hqnn.engine.circuit import Angle, Gate
+from hqnn.engine.planning.bits import in_basis
 
 BLOCK_BITS = 8  # a block of this many qubits stays in the first-level cache
 
@@ -43,8 +44,7 @@ class Marginal(NamedTuple):
     @property
     def images(self) -> tuple[int, ...]:
         """A row's outcome is the XOR of these over its set bits."""
-        lowest_first = list(enumerate(reversed(self.masks)))
-        return tuple(sum((mask >> bit & 1) << i for i, mask in lowest_first) for bit in range(self.bits))
+        return tuple(in_basis(1 << bit, reversed(self.masks)) for bit in range(self.bits))
 
 
 class Parities(NamedTuple):
@@ -54,12 +54,26 @@ class Parities(NamedTuple):
     readings: tuple[tuple[int, int], ...]
 
 
-Step = Start | Attach | Turn | Marginal | Parities
+class Fold(NamedTuple):
+    """All lanes hold the same state. Afterwards, lane l of row x holds its row x ^ image(offsets, l)."""
+
+    bits: int  # before it; the state loses one bit for each of the offsets
+    offsets: tuple[int, ...]
+
+
+class Twist(NamedTuple):
+    """In row x, lane l changes places with lane l ^ image(moves, x)."""
+
+    bits: int
+    moves: tuple[int, ...]
+
+
+Step = Start | Attach | Turn | Marginal | Parities | Fold | Twist
 
 
 def cycles(kind: type, bits: int, turns: int = 0, has_phases: bool = False, per_input: bool = False) -> int:
     """About how long a step takes on one vector of inputs, forward and back."""
-    per_row = {Start: 30, Attach: 14, Turn: 18, Marginal: 20, Parities: 14}[kind]
+    per_row = {Start: 30, Attach: 14, Turn: 18, Marginal: 20, Parities: 14, Fold: 12, Twist: 14}[kind]
     return 120 + ((per_row + 6 * turns + 12 * has_phases + 36 * per_input) << bits)
 
 

@@ -1,0 +1,83 @@
+"""A vote's figures: accuracy by size, rule and device, and the members' impact factors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from hqnn.report.blocks import Chart
+from hqnn.report.plotting import (
+    add_legend,
+    dodge,
+    label_levels,
+    panels,
+    plot_intervals,
+    series_style,
+    short,
+    show_metric,
+)
+from hqnn.report.vote_rows import MOST_GROUPS, Rows, accuracy_of, distinct, first_pools
+from hqnn.voting.vote import CONTROLS
+from hqnn.wording import count
+
+
+def size_chart(accuracies: Rows) -> Chart:
+    """Each rule by ensemble size, in the widest pool of each group. `accuracies` are a vote's rows."""
+    groups = first_pools(accuracies)
+    rules = distinct([row for rows in groups.values() for row in rows], "rule")
+    rules.sort(key=lambda rule: rule.startswith("single"))
+    figure, axes = panels(1, len(groups), height=3.2, sharey=True)
+    for ax, (group, rows) in zip(axes[0], groups.items(), strict=True):
+        _plot_rules(ax, rows, rules, "size", sorted(distinct(rows, "size")))
+        ax.set(title="" if group == "all" else short(group), xlabel="ensemble size")
+    show_metric(axes[0, 0], "test_accuracy", None)
+    add_legend(figure, "rule", rules)
+    caption = "Test accuracy by ensemble size, beside the mean single member and the best by validation."
+    return Chart("ensemble_size", f"{caption} Bars are 95% intervals.", figure)
+
+
+def device_chart(accuracies: Rows) -> Chart:
+    """Ensembles from one device against mixed ones, at the largest size that they all reach."""
+    groups = distinct(accuracies, "group")[:MOST_GROUPS]
+    rules = [rule for rule in ("plurality", "average", "single_mean") if rule in distinct(accuracies, "rule")]
+    rules = rules or distinct([row for row in accuracies if row["pool"] != CONTROLS], "rule")[:3]
+    figure, axes = panels(1, len(groups), height=2.8, sharey=True)
+    for ax, group in zip(axes[0], groups, strict=True):
+        rows = [row for row in accuracies if row["group"] == group and row["rule"] in rules]
+        pools = distinct(rows, "pool")
+        sizes = [{row["size"] for row in rows if row["pool"] == pool} for pool in pools]
+        size = max(set.intersection(*[each for each in sizes if max(each) > 1] or sizes), default=1)
+        _plot_rules(ax, [row for row in rows if row["size"] in (1, size)], rules, "pool", pools)
+        ax.set(title=("" if group == "all" else f"{short(group)}, ") + count(size, "member"), xlabel="device")
+    show_metric(axes[0, 0], "test_accuracy", None)
+    add_legend(figure, "rule", rules, linestyle="none")
+    return Chart(
+        "ensemble_device", "Ensembles of one size from each device, and from the devices mixed.", figure
+    )
+
+
+def impact_chart(pools: Rows) -> Chart:
+    """Histograms of the impact factor. `pools` are a vote's rows."""
+    groups = first_pools(pools)
+    figure, axes = panels(1, len(groups), height=2.5, sharey=True)
+    for ax, (group, (row, *_)) in zip(axes[0], groups.items(), strict=True):
+        reach = 0.1
+        for index, outcome in enumerate(("right", "wrong")):
+            counts = np.array(row[f"histogram_{outcome}"])
+            edges, colour = np.linspace(0, 1, len(counts) + 1), series_style(index)["color"]
+            reach = max([reach, *edges[1:][counts > 0]])
+            ax.stairs(counts / max(1, counts.sum()), edges, color=colour, fill=True, alpha=0.45)
+        ax.set(title="" if group == "all" else short(group), xlabel="impact factor", xlim=(0, reach))
+    axes[0, 0].set_ylabel("share of such predictions")
+    add_legend(figure, "prediction", ["right", "wrong"], marker="", linewidth=7, alpha=0.45)
+    caption = "The impact factor, a member's top confidence minus its second, on the test samples."
+    return Chart("impact_factors", caption, figure)
+
+
+def _plot_rules(axes: Axes, rows: Rows, rules: Sequence[str], key: str, positions: list[Any]) -> None:
+    for index, rule in enumerate(rules):
+        own = sorted((row for row in rows if row["rule"] == rule), key=lambda row: positions.index(row[key]))
+        x = [positions.index(row[key]) + dodge(index, len(rules)) for row in own]
+        plot_intervals(axes, x, [accuracy_of(row) for row in own], index, joined=key == "size")
+    label_levels(axes, key, positions)

@@ -1,0 +1,33 @@
+"""Reading the rows of a vote's tables, fresh or as stored in `vote.json`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ensemble import Interval
+
+Rows = Sequence[Mapping[str, Any]]
+MOST_GROUPS = 6
+
+
+def first_pools(rows: Rows) -> dict[str, Rows]:
+    """A vote lists each group's mixed pool first."""
+    groups = {group: [row for row in rows if row["group"] == group] for group in distinct(rows, "group")}
+    shown = list(groups.items())[:MOST_GROUPS]
+    return {group: [row for row in own if row["pool"] == own[0]["pool"]] for group, own in shown}
+
+
+def distinct(rows: Rows, key: str, but: str | None = None) -> list[Any]:
+    return list(dict.fromkeys(row[key] for row in rows if row[key] != but))
+
+
+def pick(row: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: row[key] for key in keys}
+
+
+def row_interval(row: Mapping[str, Any], *keys: str) -> Interval:
+    return Interval(*(math.nan if row[key] is None else row[key] for key in keys))
+
+
+def accuracy_of(row: Mapping[str, Any]) -> Interval:
+    return row_interval(row, "test_accuracy", "test_low", "test_high")

@@ -165,11 +165,11 @@ class _Batch:
         shared, batched = as_array(parameters.shared), as_array(parameters.batched)
         self._for_batched = differentiable and parameters.batched.requires_grad
         self._for_amplitudes = False
-        amplitudes = batched[:, :0]
+        self.distinct = Distinct(batched, merge=parameters.amplitudes is None and not self._for_batched)
+        amplitudes = self.distinct.rows[:, :0]
         if parameters.amplitudes is not None:
             amplitudes = as_array(parameters.amplitudes).view(shared.dtype)
             self._for_amplitudes = differentiable and parameters.amplitudes.requires_grad
-        self.distinct = Distinct(batched, merge=parameters.amplitudes is None and not self._for_batched)
         self.arrays = Arrays(shared, self.distinct.rows, amplitudes)
 
     def chunks(self, size: int) -> list[Arrays]:

@@ -73,6 +73,18 @@ def test_an_input_gives_the_same_alone_as_in_a_full_batch():
     torch.testing.assert_close(*slopes, atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize("shots", [None, 10**6])
+@pytest.mark.parametrize("rows", [[0] * 7, [0, 1, 1, 0] * 5])
+def test_a_batch_that_is_small_once_equal_inputs_are_merged(shots, rows):
+    layer, inputs = strong(12, shots), torch.rand(2, 12)[rows]
+    peer = qml.qnn.TorchLayer(strong(12).qnode, {"weights": layer.weights.shape})
+    peer.load_state_dict(layer.state_dict())
+    outputs = layer(inputs), peer(inputs)
+    torch.testing.assert_close(*outputs, atol=5e-3 if shots else 1e-5, rtol=0)
+    slopes = [torch.autograd.grad(o.sum(), m.weights) for o, m in zip(outputs, (layer, peer), strict=True)]
+    torch.testing.assert_close(*slopes, atol=1e-4, rtol=0)
+
+
 def test_shots_come_from_the_exact_distribution():
     inputs = torch.full((1, 12), 0.3)
     exact, sampled = strong(12), strong(12, shots=10**6)

@@ -104,9 +104,8 @@ class QuantumLayer(torch.nn.Module):
         is_empty = 0 in batch_shape
         bound = self._bind(inputs.new_ones(1, inputs.shape[-1]) if is_empty else inputs)
         if is_empty:
-            outputs = bound.parameters.shared.new_zeros(
-                0, sum(circuit.n_outputs for circuit in bound.circuits)
-            )
+            width = sum(circuit.n_outputs for circuit in bound.circuits)
+            outputs = bound.parameters.shared.sum().expand(0, width)  # so that backward gives zeros
         else:
             request = Request(self.gradient, self.qnode.shots.total_shots, bound.blocks, self._count)
             parts = [

@@ -93,7 +93,9 @@ def test_other_dtypes_and_an_empty_batch():
     torch.testing.assert_close(layer(inputs), expected)
     torch.testing.assert_close(layer(inputs.half()), expected.half())
     torch.testing.assert_close(layer(inputs.double()), expected.double(), atol=1e-5, rtol=0)
-    assert layer(torch.rand(0, 3)).shape == (0, 3)
+    empty = layer(torch.rand(0, 3))
+    assert empty.shape == (0, 3)
+    assert not torch.autograd.grad(empty.sum(), layer.weights)[0].any()
 
 
 def test_backward_can_run_twice_but_refuses_second_derivatives_and_stale_weights():

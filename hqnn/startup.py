@@ -20,6 +20,7 @@ def preload_training(has_circuits: bool) -> None:
     if has_circuits:
         _import_pennylane()
         import_module("hqnn.training.survey")
+        import_module("hqnn.backends.native").load_numba()
     gc.freeze()  # or the collector would walk them at exit, and copy their pages into each forked worker
     gc.enable()
 

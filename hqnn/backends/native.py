@@ -56,6 +56,11 @@ class NativeBackend(Backend):
         )
 
 
+def load_numba() -> None:
+    """Numba fills its registries on the first call of any kernel. This makes that call."""
+    Distinct(np.zeros((1, 1), np.float32))
+
+
 def _state_bytes(planned: Plan) -> int:
     """Every state, the adjoint of the largest, and the outputs or phases beside them."""
     states = sum(1 << step.bits for step in planned.steps if isinstance(step, Parities))

@@ -49,7 +49,7 @@ def device_chart(accuracies: Rows) -> Chart:
         sizes = [{row["size"] for row in rows if row["pool"] == pool} for pool in pools]
         size = max(set.intersection(*[each for each in sizes if max(each) > 1] or sizes), default=1)
         _plot_rules(ax, [row for row in rows if row["size"] in (1, size)], rules, "pool", pools)
-        ax.set(title=("" if group == "all" else f"{short(group)}, ") + count(size, "member"), xlabel="device")
+        ax.set(title=("" if group == "all" else f"{short(group)}\n") + count(size, "member"), xlabel="device")
     show_metric(axes[0, 0], "test_accuracy", None)
     add_legend(figure, "rule", rules, linestyle="none")
     return Chart(
@@ -69,6 +69,7 @@ def impact_chart(pools: Rows) -> Chart:
             reach = max([reach, *edges[1:][counts > 0]])
             ax.stairs(counts / max(1, counts.sum()), edges, color=colour, fill=True, alpha=0.45)
         ax.set(title="" if group == "all" else short(group), xlabel="impact factor", xlim=(0, reach))
+        ax.locator_params("x", nbins=4, steps=[1, 2, 5, 10])
     axes[0, 0].set_ylabel("share of such predictions")
     add_legend(figure, "prediction", ["right", "wrong"], marker="", linewidth=7, alpha=0.45)
     caption = "The impact factor, a member's top confidence minus its second, on the test samples."

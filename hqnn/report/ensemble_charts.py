@@ -17,7 +17,7 @@ from hqnn.report.plotting import (
     short,
     show_metric,
 )
-from hqnn.report.vote_rows import MOST_GROUPS, Rows, accuracy_of, distinct, first_pools
+from hqnn.report.vote_rows import Rows, accuracy_of, distinct, first_pools
 from hqnn.voting.vote import CONTROLS
 from hqnn.wording import count
 
@@ -39,7 +39,7 @@ def size_chart(accuracies: Rows) -> Chart:
 
 def device_chart(accuracies: Rows) -> Chart:
     """Ensembles from one device against mixed ones, at the largest size that they all reach."""
-    groups = distinct(accuracies, "group")[:MOST_GROUPS]
+    groups = list(first_pools(accuracies))
     rules = [rule for rule in ("plurality", "average", "single_mean") if rule in distinct(accuracies, "rule")]
     rules = rules or distinct([row for row in accuracies if row["pool"] != CONTROLS], "rule")[:3]
     figure, axes = panels(1, len(groups), height=2.8, sharey=True)

@@ -7,13 +7,13 @@ from typing import Any
 from ensemble import Interval
 
 Rows = Sequence[Mapping[str, Any]]
-MOST_GROUPS = 6
+_MOST_GROUPS = 6
 
 
 def first_pools(rows: Rows) -> dict[str, Rows]:
     """A vote lists each group's mixed pool first."""
     groups = {group: [row for row in rows if row["group"] == group] for group in distinct(rows, "group")}
-    shown = list(groups.items())[:MOST_GROUPS]
+    shown = list(groups.items())[:_MOST_GROUPS]
     return {group: [row for row in own if row["pool"] == own[0]["pool"]] for group, own in shown}
 
 

@@ -71,16 +71,14 @@ class _Folder:
         circuit = replace(plan.circuit, n_shared=0, n_batched=len(self._columns))
         given = len(circuit.prepared)
         shifts = span(self._offsets) if given == self._bits else np.zeros(self._lanes, np.int64)
-        width = max(first + each.shape[1] for first, each, _ in self._outputs)
-        targets, weights = (
-            np.zeros((self._lanes, width), np.int64),
-            np.zeros((self._lanes, width), np.float32),
-        )
+        folded = Plan(circuit, steps, max(step.bits for step in steps), sum(map(step_cycles, steps)))
+        shape = self._lanes, folded.n_outputs
+        targets, weights = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
         for first, each, weight in self._outputs:
             columns = slice(first, first + each.shape[1])
             targets[:, columns], weights[:, columns] = first + each, weight
         return Folded(
-            Plan(circuit, steps, max(step.bits for step in steps), sum(map(step_cycles, steps))),
+            folded,
             [angle for angle, _ in self._columns],
             self._signs([lane_mask for _, lane_mask in self._columns]),
             shifts[:, None] ^ np.arange(1 << steps[0].bits),

@@ -21,10 +21,11 @@ def main(argv: list[str]) -> int:
 
     from hqnn.results import servers
     from hqnn.results.mlflow_view import open_store, team_tracking_uri
+    from hqnn.results.optuna.journal import open_journal
+    from hqnn.results.optuna.view import rebuild
     from hqnn.results.study import study_folders
     from hqnn.results.views import refresh_views
-    from hqnn.sweep.journal import open_journal
-    from hqnn.sweep.optuna_view import rebuild
+    from hqnn.sweep.boards import boards
 
     with ExitStack() as stack:
         mlflow_port = stack.enter_context(servers.listen(options.mlflow_port, 5000, "--mlflow-port"))
@@ -33,7 +34,7 @@ def main(argv: list[str]) -> int:
         for study_dir in study_folders(output_dir):
             refresh_views(study_dir)
         stack.enter_context(
-            servers.serving(servers.optuna_app(open_journal(rebuild(output_dir))), optuna_port)
+            servers.serving(servers.optuna_app(open_journal(rebuild(output_dir, boards))), optuna_port)
         )
         if team_tracking_uri():
             mlflow_address = f"{open_store(output_dir).address} (from MLFLOW_TRACKING_URI)"

@@ -11,17 +11,18 @@ from omegaconf import DictConfig, OmegaConf
 
 from hqnn.errors import UserError
 from hqnn.results import Launch, TrialRecord, clear_staging, read_study, read_trial, record_launch, trial_dir
+from hqnn.results.lock import study_lock, try_acquire
+from hqnn.results.optuna.quiet import quiet
+from hqnn.results.optuna.view import OptunaView, check_url
 from hqnn.results.views import StudyViews
+from hqnn.sweep.boards import boards
 from hqnn.sweep.composition import Composer, resolve
 from hqnn.sweep.dispatch import Dispatcher
 from hqnn.sweep.display import Display
-from hqnn.sweep.lock import study_lock, try_acquire
-from hqnn.sweep.optuna_view import OptunaView, check_url
 from hqnn.sweep.planning import Planner
 from hqnn.sweep.progress import ProgressBar
 from hqnn.sweep.pruning import Pruning
 from hqnn.sweep.resources import allocate
-from hqnn.sweep.sampling import quiet
 from hqnn.sweep.schedule import Schedule, grid_cells, grid_schedule
 from hqnn.sweep.search import Search, first_cell
 from hqnn.sweep.settings import SweepSettings, load_launcher, load_settings
@@ -107,7 +108,7 @@ class Sweep:
         views = StudyViews(study_dir)
         stored = read_study(study_dir)
         stored.warn_of_damage()
-        optuna_view = OptunaView(stored, settings.storage, (trial.params for trial in schedule.preview))
+        optuna_view = OptunaView(stored, boards, settings.storage)
 
         def on_finish(record: TrialRecord) -> None:
             if record.state == "failed":  # its folder may hold an earlier, complete result

@@ -1,8 +1,6 @@
 """Optuna's samplers, on a study in memory: the trial folders are what lasts."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import Any
 
@@ -23,18 +21,6 @@ Point = dict[str, Any]  # a cell as Optuna sees it: numbers, and positions in li
 
 _REPEATS_BEFORE_CHANCE = 20
 _SLOW_REPEATS_BEFORE_CHANCE = 2  # a Gaussian process takes long to answer, and answers the same
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Hold back Optuna's line for each trial, and its notes on experimental samplers."""
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            yield
-    finally:
-        optuna.logging.set_verbosity(verbosity)
 
 
 def build(part: str, options: dict[str, Any]) -> Any:

@@ -13,8 +13,9 @@ from statistics import fmean, median
 
 import yaml
 
+from hqnn.results.optuna.quiet import quiet
 from hqnn.sweep.composition import CONF_DIR
-from hqnn.sweep.sampling import Proposer, quiet
+from hqnn.sweep.sampling import Proposer
 from hqnn.sweep.space import Axis, count_cells
 
 SAMPLERS = ("random", "qmc", "tpe", "gp", "cmaes", "nsgaii")

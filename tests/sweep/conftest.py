@@ -13,7 +13,7 @@ import pytest
 
 from hqnn.cli import main
 from hqnn.results import read_predictions
-from hqnn.sweep.journal import open_journal
+from hqnn.results.optuna.journal import open_journal
 
 # A model that notes each training step, and misbehaves once a file says so.
 MODEL = """

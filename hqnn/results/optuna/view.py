@@ -1,8 +1,7 @@
 """Optuna's picture of a study: one finished trial for each trial folder, and so never a running one."""
 
 import logging
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
@@ -21,12 +20,11 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hqnn.errors import UserError
 from hqnn.results import Param, Study, TrialRecord, read_launches, read_study
+from hqnn.results.lock import study_lock, try_acquire
+from hqnn.results.optuna.board import Boards, Entry
+from hqnn.results.optuna.journal import JOURNAL_FILE, open_journal
+from hqnn.results.optuna.quiet import quiet
 from hqnn.results.study import study_folders
-from hqnn.results.table import MAIN_METRICS
-from hqnn.sweep.journal import JOURNAL_FILE, open_journal
-from hqnn.sweep.lock import study_lock, try_acquire
-from hqnn.sweep.sampling import quiet
-from hqnn.sweep.settings import DIRECTIONS
 from hqnn.wording import without_secrets
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
@@ -35,14 +33,10 @@ Params = Mapping[str, Param]
 
 
 class OptunaView:
-    """Follows a sweep from a thread, so that a slow or dead database holds up no trial.
+    """Follows a sweep from a thread, so that a slow or dead database holds up no trial."""
 
-    `expected` are the params of trials to come. Optuna refuses a choice that it was not told of at the
-    start, and then the study has to be written anew.
-    """
-
-    def __init__(self, folders: Study, url: str | None = None, expected: Iterable[Params] = ()) -> None:
-        self._study_dir, self._url, self._expected = folders.folder, url, list(expected)
+    def __init__(self, folders: Study, boards: Boards, url: str | None = None) -> None:
+        self._study_dir, self._url, self._boards = folders.folder, url, boards
         self._records = {record.trial_id: record for record in folders.trials}
         self.address = without_secrets(url) if url else str(folders.folder.parent / JOURNAL_FILE)
         self._storage: BaseStorage | None = None
@@ -55,7 +49,6 @@ class OptunaView:
 
     def add(self, record: TrialRecord) -> None:
         self._records[record.trial_id] = record
-        self._thread.submit(self._append, record)  # whatever it cannot do is left to the last sync
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -83,9 +76,12 @@ class OptunaView:
             self._storage = (
                 optuna.storages.RDBStorage(self._url) if self._url else open_journal(Path(self.address))
             )
-        self._objectives = list(folders.launches[-1].objectives) if folders.launches else ["val_accuracy"]
-        self._space = _search_space([*self._expected, *(trial.params for trial in folders.trials)])
-        layout = [self._objectives, {key: distribution_to_json(each) for key, each in self._space.items()}]
+        self._objectives = self._boards(folders)[0].objectives
+        self._space = _search_space([trial.params for trial in folders.trials])
+        layout = [
+            list(self._objectives),
+            {key: distribution_to_json(each) for key, each in self._space.items()},
+        ]
         outdated = folders.outdated()
         wanted = {(t.trial_id, t.finished, outdated.get(t.trial_id)) for t in folders.trials}
 
@@ -104,14 +100,14 @@ class OptunaView:
             optuna.delete_study(study_name=folders.name, storage=self._storage)
             study, shown = self._open(folders.name), []
         if "layout" not in study.user_attrs:
-            study.set_metric_names(self._objectives)
+            study.set_metric_names(list(self._objectives))
             study.set_user_attr("layout", layout)
         self._study, self._shown = study, {each[0] for each in shown}
-        for trial in folders.trials:
-            self._append(trial, outdated.get(trial.trial_id))
+        for entry in self._boards(folders)[0].entries:
+            self._append(entry)
 
     def _open(self, name: str) -> optuna.Study:
-        directions = [DIRECTIONS[objective] for objective in self._objectives]
+        directions = list(self._objectives.values())
         return optuna.create_study(
             storage=self._storage,
             study_name=name,
@@ -120,19 +116,20 @@ class OptunaView:
             load_if_exists=True,
         )
 
-    def _append(self, record: TrialRecord, outdated: str | None = None) -> None:
+    def _append(self, entry: Entry) -> None:
+        record = entry.record
         if self._study is not None and record.trial_id not in self._shown:
-            self._study.add_trial(_freeze(record, self._space, self._objectives, outdated))
+            self._study.add_trial(_freeze(entry, self._space))
             self._shown.add(record.trial_id)
 
 
-def rebuild(output_dir: Path) -> Path:
+def rebuild(output_dir: Path, boards: Boards) -> Path:
     """Bring the journal up to date with every study that no sweep is writing, and return its path."""
     for study_dir in study_folders(output_dir):
         if try_acquire(lock := study_lock(study_dir)):
             try:
                 with quiet():
-                    problem = OptunaView(read_study(study_dir)).sync()
+                    problem = OptunaView(read_study(study_dir), boards).sync()
             finally:
                 lock.release()
             if problem:
@@ -171,28 +168,16 @@ def _distribution(values: set[Any]) -> BaseDistribution:
     return CategoricalDistribution(sorted(values, key=str))
 
 
-def _freeze(
-    record: TrialRecord,
-    space: Mapping[str, BaseDistribution],
-    objectives: Sequence[str],
-    outdated: str | None,
-) -> FrozenTrial:
+def _freeze(entry: Entry, space: Mapping[str, BaseDistribution]) -> FrozenTrial:
+    record = entry.record
     params = {key: record.params[key] for key in space if record.params.get(key) is not None}
-    curve = {n: epoch["val_accuracy"] for n, epoch in enumerate(record.epochs, 1) if "val_accuracy" in epoch}
-    notes = {
-        "trial_id": record.trial_id,
-        "finished": record.finished,
-        "outdated": outdated,
-        "error": record.error,
-    }
-    notes |= {name: record.metrics.get(name) for name in MAIN_METRICS}
-    values = [record.metrics.get(name, math.nan) for name in objectives]
+    notes = entry.notes | {"trial_id": record.trial_id, "finished": record.finished}
     trial = optuna.trial.create_trial(
         state=_STATES[record.state],
-        values=None if record.state == "failed" or any(map(math.isnan, values)) else values,
+        values=entry.values,
         params=params,
         distributions={key: space[key] for key in params},
-        intermediate_values=curve if len(objectives) == 1 else None,
+        intermediate_values=entry.curve,
         user_attrs={key: value for key, value in notes.items() if value is not None},
     )
     trial.datetime_start = datetime.fromtimestamp(record.started)

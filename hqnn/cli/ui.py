@@ -20,7 +20,7 @@ def main(argv: list[str]) -> int:
     output_dir = _output_dir(Path(options.folder.removeprefix("output_dir=")))
 
     from hqnn.results import servers
-    from hqnn.results.mlflow_view import open_store, team_tracking_uri
+    from hqnn.results.mlflow.view import open_store, team_tracking_uri
     from hqnn.results.optuna.journal import open_journal
     from hqnn.results.optuna.view import rebuild
     from hqnn.results.study import study_folders

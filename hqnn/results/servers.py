@@ -19,8 +19,8 @@ from werkzeug.sansio.utils import host_is_trusted
 from werkzeug.serving import make_server
 
 from hqnn.errors import UserError
-from hqnn.results.mlflow_embedded import DATABASE_FILE
-from hqnn.results.mlflow_run import OFFLINE_ENVIRONMENT
+from hqnn.results.mlflow.embedded import DATABASE_FILE
+from hqnn.results.mlflow.run import OFFLINE_ENVIRONMENT
 
 if TYPE_CHECKING:
     from optuna.storages import BaseStorage

@@ -10,8 +10,8 @@ from typing import Self
 from hqnn.results.files import StorageError
 from hqnn.results.folders import read_trials
 from hqnn.results.manifest import read_launches
-from hqnn.results.mlflow_run import StoreUnavailableError
-from hqnn.results.mlflow_view import open_store, sync_runs, warn_unavailable
+from hqnn.results.mlflow.run import StoreUnavailableError
+from hqnn.results.mlflow.view import open_store, sync_runs, warn_unavailable
 from hqnn.results.record import TrialRecord
 from hqnn.results.study import Study, read_study
 from hqnn.results.table import RESULTS_FILE, write_results

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hqnn.results import Study
 from hqnn.results.files import replace_file, to_json
-from hqnn.results.mlflow_view import log_summary
+from hqnn.results.mlflow.view import log_summary
 from hqnn.results.table import write_csv
 from hqnn.voting.options import VoteOptions
 from hqnn.voting.vote import VoteResult

@@ -16,9 +16,9 @@ from pathlib import Path
 from synthetic_study import PAPER_GRID, grid, made_up_trials
 
 from hqnn.results import Predictions, TrialRecord, trial_dir, write_trial
-from hqnn.results.mlflow_remote import RemoteStore
-from hqnn.results.mlflow_run import trial_run
-from hqnn.results.mlflow_schema import ensure_database
+from hqnn.results.mlflow.remote import RemoteStore
+from hqnn.results.mlflow.run import trial_run
+from hqnn.results.mlflow.schema import ensure_database
 from hqnn.results.views import StudyViews
 
 _CLIENT_TRIALS = 50

@@ -3,7 +3,7 @@ import pytest
 from hqnn import machine
 from hqnn.config import load_config
 from hqnn.errors import UserError
-from hqnn.results.mlflow_remote import RemoteStore
+from hqnn.results.mlflow.remote import RemoteStore
 from hqnn.training import prepare_trial
 from hqnn.wording import without_secrets
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hqnn.results import Predictions, SplitPredictions, TrialRecord, write_trial
-from hqnn.results.mlflow_run import OFFLINE_ENVIRONMENT
+from hqnn.results.mlflow.run import OFFLINE_ENVIRONMENT
 
 
 @pytest.fixture(autouse=True)

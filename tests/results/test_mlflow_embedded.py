@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from hqnn.results import read_trials, trial_dir
-from hqnn.results.mlflow_view import log_summary
+from hqnn.results.mlflow.view import log_summary
 from hqnn.results.views import StudyViews, refresh_views
 
 # Writes trials and syncs as fast as it can, so that a kill is likely to land inside a write.
@@ -19,7 +19,7 @@ WRITER = """
 import sys
 from pathlib import Path
 from hqnn.results import TrialRecord, read_study, write_trial
-from hqnn.results.mlflow_view import open_store, sync_runs
+from hqnn.results.mlflow.view import open_store, sync_runs
 
 study, trials = Path(sys.argv[1]), int(sys.argv[2])
 for index in range(trials):

@@ -9,8 +9,8 @@ import time
 from contextlib import contextmanager, suppress
 from urllib.request import urlopen
 
-from hqnn.results.mlflow_schema import ensure_database
-from hqnn.results.mlflow_view import log_summary
+from hqnn.results.mlflow.schema import ensure_database
+from hqnn.results.mlflow.view import log_summary
 from hqnn.results.views import StudyViews, refresh_views
 
 

@@ -13,8 +13,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from hqnn.results.files import StorageError
-from hqnn.results.mlflow_run import EXPERIMENT_TAGS, KEY_TAG, REVISION_TAG, Run, StoreUnavailableError
-from hqnn.results.mlflow_schema import ensure_database
+from hqnn.results.mlflow.run import EXPERIMENT_TAGS, KEY_TAG, REVISION_TAG, Run, StoreUnavailableError
+from hqnn.results.mlflow.schema import ensure_database
 
 DATABASE_FILE = "mlflow.db"
 _FOLDER_TAG = "hqnn.folder"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from hqnn.results.mlflow_run import (
+from hqnn.results.mlflow.run import (
     EXPERIMENT_TAGS,
     KEY_TAG,
     OFFLINE_ENVIRONMENT,

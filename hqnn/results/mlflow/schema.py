@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from hqnn.results.files import StorageError, replacing
-from hqnn.results.mlflow_run import OFFLINE_ENVIRONMENT, StoreUnavailableError
+from hqnn.results.mlflow.run import OFFLINE_ENVIRONMENT, StoreUnavailableError
 
 _CREATE = "import mlflow; mlflow.MlflowClient('sqlite:///empty.db').search_experiments()"
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from hqnn.results.files import read_json, replace_file, to_json, writing
 from hqnn.results.folders import trial_dir
-from hqnn.results.mlflow_embedded import EmbeddedStore
-from hqnn.results.mlflow_remote import RemoteStore
-from hqnn.results.mlflow_run import Run, RunStore, StoreUnavailableError, trial_revision, trial_run
+from hqnn.results.mlflow.embedded import EmbeddedStore
+from hqnn.results.mlflow.remote import RemoteStore
+from hqnn.results.mlflow.run import Run, RunStore, StoreUnavailableError, trial_revision, trial_run
 from hqnn.results.study import Study
 
 _SUMMARIES = "mlflow"

@@ -12,8 +12,10 @@ def jobs_dir(study_dir: Path) -> Path:
     return study_dir / "ibm_jobs"
 
 
-def make_backend(config: BackendConfig, study_dir: Path | None = None, payer: str = "") -> Backend:
-    """Hardware jobs are recorded in `study_dir`, each marked with `payer`, which names a trial."""
+def make_backend(
+    config: BackendConfig, study_dir: Path | None = None, payer: dict[str, str] | None = None
+) -> Backend:
+    """Hardware jobs are recorded in `study_dir`, each marked with `payer`, the settings of a trial."""
     options = config.options()
     if config.is_hardware and study_dir is not None:
         options |= {"jobs_dir": jobs_dir(study_dir), "payer": payer}

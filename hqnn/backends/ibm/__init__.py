@@ -10,7 +10,7 @@ if TYPE_CHECKING:  # `hqnn devices` has no need of torch
 
 
 def ibm_backend(
-    name: str, jobs_dir: str | Path = "outputs/ibm_jobs", payer: str = "", **options: Any
+    name: str, jobs_dir: str | Path = "outputs/ibm_jobs", payer: dict[str, str] | None = None, **options: Any
 ) -> "Backend":
     """The snapshot or device of that name. The options are the fields of `BackendConfig`."""
     config = BackendConfig(name, **options)
@@ -18,7 +18,7 @@ def ibm_backend(
         from hqnn.backends.ibm.hardware import HardwareBackend
         from hqnn.backends.ibm.ledger import Ledger
 
-        return HardwareBackend(config, Ledger(Path(jobs_dir).absolute(), payer))
+        return HardwareBackend(config, Ledger(Path(jobs_dir).absolute()), payer or {})
     from hqnn.backends.ibm.noisy import NoisyBackend
 
     return NoisyBackend(config)

@@ -1,33 +1,30 @@
-"""Submitting a batch to hardware and collecting it, so that no interruption makes anyone pay twice."""
+"""One circuit at many angles: answered from the jobs already paid for, and from new ones for the rest."""
 
 from __future__ import annotations
 
 import hashlib
-import logging
-from typing import TYPE_CHECKING
+import sys
+import time
+from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 
-from hqnn.backends.ibm.ledger import Job, Ledger
+from hqnn.backends.ibm.ledger import Job
 from hqnn.backends.ibm.placement import check_fit, place
 from hqnn.backends.ibm.preparation import as_gates
 from hqnn.backends.ibm.readout import Reader
-from hqnn.backends.ibm.usage import batch_usage, executions_per_job
+from hqnn.backends.ibm.reuse import Buyer, Order
 from hqnn.backends.interface import Shots
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit
 
-if TYPE_CHECKING:
-    from hqnn.backends.ibm.runtime import Device
-
-_log = logging.getLogger("hqnn")
-
 
 class Batch:
-    """One circuit at many angles, as the fewest jobs that hold it.
+    """Jobs are known by what they run and by a number from the seeded shot generator.
 
-    Jobs are named by what they run and by a number from the seeded shot generator. So a trial that is
-    resumed asks for the very jobs that it had, while the same angles at another step get new shots.
+    So a trial that is resumed asks for the very jobs that it had, while the same angles at another step
+    get new shots.
     """
 
     def __init__(
@@ -37,78 +34,110 @@ class Batch:
         angles: np.ndarray,
         shots: Shots,
         config: BackendConfig,
-        ledger: Ledger,
+        buyer: Buyer,
     ) -> None:
-        self._circuit, self._phases, self._config, self._ledger = circuit, phases, config, ledger
-        self._shots, self._draw = shots.total, f"{shots.rng.integers(2**48):012x}"
-        step = executions_per_job(shots.total)
-        self._parts = [angles[start : start + step] for start in range(0, len(angles), step)]
+        self._circuit, self._phases, self._config, self._shots = circuit, phases, config, shots.total
+        self._buyer, self._ledger = buyer, buyer.ledger
         layout = config.name, config.physical_qubits, config.optimization_level, config.seed
-        description = repr((as_gates(circuit, phases), layout, shots.total, angles.shape))
-        self._content = hashlib.sha256(description.encode() + angles.tobytes()).hexdigest()[:20]
+        # Ledgers hold hashes of this text: if it changes, their jobs are bought again.
+        description = repr((as_gates(circuit, phases), layout, shots.total, angles.shape)).encode()
+        content, structure = (
+            hashlib.sha256(text).hexdigest()[:20] for text in (description + angles.tobytes(), description)
+        )
+        draw = f"{shots.rng.integers(2**48):012x}"
+        self._order = Order(content, structure, draw, angles, circuit.n_shared > 0)
+        self._missing = np.ones(len(angles), bool)
+        self._answers: list[tuple[Job, np.ndarray]] = []
 
-    def collected(self) -> list[Job]:
-        with self._ledger.lock(self._content):
-            known = {job.name: job for job in self._ledger.jobs(f"{self._content}-*")}
-            names = self._names(known)
-            if any(name not in known or known[name].state == "open" for name in names):
-                self._run(names, known)
-        return [known[name] for name in names]
+    def collected(self) -> list[tuple[Job, np.ndarray]]:
+        """The jobs in the order of their rows, each with its outcomes, (executions, shots)."""
+        try:
+            with self._ledger.lock(self._order.content):
+                self._reuse()
+                if self._missing.any():
+                    self._buy()
+        except KeyboardInterrupt:
+            print(self._ledger.billable_notice(), end="", file=sys.stderr)
+            raise
+        return sorted(self._answers, key=lambda answer: answer[0].first_row)
 
-    def _names(self, known: dict[str, Job]) -> list[str]:
-        """An open job seen under the lock has lost its process. An unseeded rerun takes it over."""
-        draws = {name.split("-")[1] for name in known}
-        orphans = [name.split("-")[1] for name, job in known.items() if job.state == "open"]
-        draw = orphans[0] if orphans and self._draw not in draws else self._draw
-        return [f"{self._content}-{draw}-{part}" for part in range(len(self._parts))]
+    def is_in_ledger(self) -> bool:
+        buyer, order = self._buyer, self._order
+        return any(buyer.may_use(job, order) and buyer.runs(job, order) for job in self._candidates())
 
-    def _run(self, names: list[str], jobs: dict[str, Job]) -> None:
-        from hqnn.backends.ibm.runtime import JobFailedError, connect
+    def _reuse(self) -> None:
+        buyer, order = self._buyer, self._order
+        for job in self._candidates():
+            if buyer.may_use(job, order) and self._missing[job.rows].all() and buyer.runs(job, order):
+                with self._ledger.unattended(job, order.content) as unattended:
+                    self._ledger.refresh(job)
+                    if unattended and buyer.may_use(job, order):
+                        buyer.claim(job, order)
+                        self._answer(job, self._paid_outcomes(job))
 
-        device = connect(self._config.name, self._config.account)
-        for job in (jobs[name] for name in names if name in jobs and jobs[name].state == "open"):
-            job.id = device.recover(job.id, job.tag)
-        unsent = {
-            name: part
-            for name, part in zip(names, self._parts, strict=True)
-            if name not in jobs or not jobs[name].id
-        }
-        if unsent:
-            self._submit(device, unsent, jobs)
-        for job in (jobs[name] for name in names if jobs[name].state == "open"):
-            assert job.id is not None
-            _log.info("Waiting for job %s on %s", job.id, job.device)
-            try:
-                outcomes, charged = device.collect(job.id)
-            except JobFailedError:
-                self._ledger.save_failure(job)
-                raise
-            job.seconds = charged or job.seconds
-            self._ledger.save_outcomes(job, outcomes)
+    def _candidates(self) -> Iterator[Job]:
+        """Our own draw first. The whole ledger is read only where the very same angles do not suffice."""
+        order = self._order
+        yield from (job for job in self._ledger.jobs(f"{order.content}-*") if job.draw == order.draw)
+        if self._missing.any():
+            yield from sorted(self._ledger.jobs(), key=lambda job: job.draw != order.draw)
 
-    def _submit(self, device: Device, parts: dict[str, np.ndarray], jobs: dict[str, Job]) -> None:
+    def _paid_outcomes(self, job: Job) -> np.ndarray | None:
+        if job.state == "collected" and (outcomes := self._ledger.outcomes(job)) is not None:
+            return outcomes
+        from hqnn.backends.ibm.purchase import resume
+        from hqnn.backends.ibm.runtime import connect
+
+        account = self._config.account
+        return resume(self._ledger, connect(job.device, account), job, account)
+
+    def _answer(self, job: Job, outcomes: np.ndarray | None) -> None:
+        if outcomes is not None:
+            self._buyer.used.add(job.name)
+            self._answers.append((job, outcomes))
+            self._missing[job.rows] = False
+
+    def _buy(self) -> None:
+        from hqnn.backends.ibm.budget import reserve
+        from hqnn.backends.ibm.purchase import collect, submit
+        from hqnn.backends.ibm.runtime import connect
+
+        config, order = self._config, self._order
+        device = connect(config.name, config.account)
         calibration = device.calibration
-        check_fit(self._circuit, calibration, self._config)
-        transpiled = place(self._circuit, self._phases, calibration, self._config)
+        check_fit(self._circuit, calibration, config)
+        transpiled = place(self._circuit, self._phases, calibration, config)
         circuit = transpiled.on_device()
         device.check(circuit)
         read = [calibration.qubits[qubit] for qubit in transpiled.read_from]
-        Reader(
-            self._circuit, read if self._config.mitigate_readout else None
-        )  # refuses before, not after, paying
-        for name, angles in parts.items():
-            seconds = batch_usage(len(angles), self._shots, calibration.repetition_delay).seconds
-            jobs[name] = Job(
-                name,
-                self._ledger.payer,
-                device.name,
-                len(angles),
-                self._shots,
-                seconds,
-                transpiled.facts,
-                [*map(list, read)],
+        Reader(self._circuit, read if config.mitigate_readout else None)  # refuses before, not after, paying
+        planned = f"{time.time_ns():x}"
+        jobs = [
+            Job(
+                name=f"{order.content}-{planned}-{part}",
+                payer=self._buyer.payer,
+                device=device.name,
+                executions=len(rows),
+                shots=self._shots,
+                seconds=0.0,
+                facts=transpiled.facts,
+                read_from=[*map(list, read)],
+                account=config.account,
+                structure=order.structure,
+                draw=order.draw,
+                first_row=rows[0],
+                estimate=transpiled.load.seconds(len(rows), self._shots),
             )
-        self._ledger.reserve([jobs[name] for name in parts], self._config.budget_seconds)
-        for name, angles in parts.items():
-            jobs[name].id = device.submit(circuit, angles, self._shots, jobs[name].tag)
-            self._ledger.save(jobs[name])
+            for part, rows in enumerate(self._missing_rows(transpiled.load.executions_per_job(self._shots)))
+        ]
+        reserve(self._ledger, jobs, config.budget_seconds)
+        submit(self._ledger, device, circuit, order.angles, jobs)
+        for job in jobs:
+            self._answer(job, collect(self._ledger, device, job))
+
+    def _missing_rows(self, most: int) -> Iterator[list[int]]:
+        """In runs of at most `most` neighbours."""
+        for is_missing, run in groupby(range(len(self._missing)), self._missing.__getitem__):
+            if is_missing:
+                rows = list(run)
+                yield from (rows[start : start + most] for start in range(0, len(rows), most))

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from hqnn.backends.ibm.batch import Batch
-from hqnn.backends.ibm.calibration import Qubit, load_snapshot, snapshot_folders
-from hqnn.backends.ibm.ledger import Ledger
+from hqnn.backends.ibm.calibration import Qubit, load_snapshot
+from hqnn.backends.ibm.ledger import Ledger, Payer
 from hqnn.backends.ibm.placement import check_fit
 from hqnn.backends.ibm.preparation import needs_phases, preparation_angles
 from hqnn.backends.ibm.readout import Reader
+from hqnn.backends.ibm.reuse import Buyer
+from hqnn.backends.ibm.usage import is_rehearsal, snapshot_of
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit, Parameters
@@ -26,17 +28,17 @@ _MOST_MITIGATED_WIRES = 10  # in one output, whose 2**wires frequencies are tall
 class HardwareBackend(Backend):
     is_simulator = False
 
-    def __init__(self, config: BackendConfig, ledger: Ledger) -> None:
-        if config.name.startswith("fake_"):
+    def __init__(self, config: BackendConfig, ledger: Ledger, payer: Payer) -> None:
+        if is_rehearsal(config.name):
             load_snapshot(config.name.removeprefix("fake_"))  # refuses an unknown name
-        self.name, self.config, self.ledger = config.name, config, ledger
+        self.name, self.config, self._buyer = config.name, config, Buyer(ledger, payer)
 
     def _check(self, circuit: Circuit) -> None:
         """Refuse what can be refused without asking IBM. Which qubits work today, only IBM knows."""
-        snapshot = self.name.partition("_")[2]
-        if self.name.startswith("fake_"):
-            check_fit(circuit, load_snapshot(snapshot), self.config)
-        elif snapshot in snapshot_folders() and circuit.n_wires > (size := load_snapshot(snapshot).n_qubits):
+        snapshot = snapshot_of(self.name)
+        if snapshot and is_rehearsal(self.name):
+            check_fit(circuit, snapshot, self.config)
+        elif snapshot and circuit.n_wires > (size := snapshot.n_qubits):
             raise UnsupportedCircuitError(
                 f"The circuit needs {circuit.n_wires} qubits, and {self.name} has {size}."
             )
@@ -59,15 +61,15 @@ class HardwareBackend(Backend):
     def prepare(self, circuit: Circuit) -> HardwareProgram:
         """IBM is first contacted when the program runs."""
         self._check(circuit)
-        return HardwareProgram(circuit, self.config, self.ledger)
+        return HardwareProgram(circuit, self.config, self._buyer)
 
 
 class HardwareProgram(Program):
-    def __init__(self, circuit: Circuit, config: BackendConfig, ledger: Ledger) -> None:
-        self._circuit, self._config, self._ledger = circuit, config, ledger
+    def __init__(self, circuit: Circuit, config: BackendConfig, buyer: Buyer) -> None:
+        self._circuit, self._config, self._buyer = circuit, config, buyer
         self._facts: dict[str, Any] = {}
 
-    def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
+    def batch(self, parameters: Parameters, shots: Shots | None) -> Batch:
         if shots is None:
             raise UserError(f"backend={self._config.name} cannot run shots=exact; give a number of shots.")
         phases, angles = needs_phases(parameters), self._circuit.angles.evaluate(parameters)
@@ -75,13 +77,15 @@ class HardwareProgram(Program):
             angles = torch.cat([angles, preparation_angles(parameters.amplitudes, phases).to(angles)], dim=1)
         if not angles.isfinite().all():
             raise UserError("A gate angle is NaN or infinite, so nothing was submitted.")
-        batch = Batch(
-            self._circuit, phases, angles.double().numpy(force=True), shots, self._config, self._ledger
+        return Batch(
+            self._circuit, phases, angles.double().numpy(force=True), shots, self._config, self._buyer
         )
+
+    def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
         values = [np.empty((0, self._circuit.n_outputs))]
-        for job in batch.collected():
+        for job, outcomes in self.batch(parameters, shots).collected():
             read = [Qubit(*qubit) for qubit in job.read_from] if self._config.mitigate_readout else None
-            draws = Draws(self._ledger.outcomes(job), np.ones((1, job.shots)))
+            draws = Draws(outcomes, np.ones((1, job.shots)))
             values.append(Reader(self._circuit, read).means(draws))
             self._facts = job.facts
         return Run(parameters.batched.new_tensor(np.concatenate(values)))

@@ -1,103 +1,184 @@
-"""The record of hardware jobs, on disk: what was paid for, what came back, and what the budget has left."""
+"""The record of hardware jobs, on disk: what was sent, what it cost and what came back."""
 
 from __future__ import annotations
 
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+from zipfile import BadZipFile
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from hqnn.backends.ibm.usage import Usage, device_time
+from hqnn.backends.ibm.usage import SHOTS_PER_JOB, Size, is_rehearsal
 from hqnn.errors import UserError
-from hqnn.results.files import read_json, replace_file, to_json, writing
+from hqnn.results.files import read_json, replace_file, replacing, to_json, writing
+
+Payer = dict[str, str]  # the settings of the trial that a job is for; empty outside a trial
 
 
 @dataclass
 class Job:
     """Written before it is submitted, so that no interruption can lose track of a paid job."""
 
-    name: str  # <what is run>-<which draw of it>-<which part of the batch>
-    payer: str
+    name: str  # <hash of the batch, to the last bit>-<when it was planned>-<which part of the batch>
+    payer: Payer | str  # older records hold only a hash of the settings
     device: str
     executions: int
     shots: int
-    seconds: float
+    seconds: float  # counted against the budget: `limit`, until IBM states the charge
     facts: dict[str, Any]
     read_from: list[list[float]]  # the calibration of the measured qubits at the time
     tag: str = field(default_factory=lambda: f"hqnn-{uuid.uuid4().hex[:16]}")
     id: str | None = None
     state: Literal["open", "collected", "failed"] = "open"
+    account: str | None = None
+    structure: str = ""  # a hash of all that is run but the angles
+    draw: str = ""  # from the seeded shot generator
+    first_row: int = 0
+    estimate: float = 0.0
+    limit: int | None = None  # sent as max_execution_time
+    reported: float = 0.0  # the charge so far
+    settled: bool = False  # `seconds` is final
+
+    @property
+    def content(self) -> str:
+        """Whoever waits for the job holds the lock of this name."""
+        return self.name.partition("-")[0]
+
+    @property
+    def size(self) -> Size:
+        return Size(self.device, self.executions, self.shots)
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first_row, self.first_row + self.executions)
+
+    @property
+    def likely_seconds(self) -> float:
+        if self.settled or self.limit is None:
+            return self.seconds
+        return max(self.reported, 0.0 if self.state == "failed" else self.estimate)
+
+    @property
+    def is_from_unknown_trial(self) -> bool:
+        return isinstance(self.payer, str) and bool(self.payer)
+
+    def is_for(self, payer: Payer) -> bool:
+        """Settings that only one side knows do not count: another version of hqnn may have other keys."""
+        ours = self.payer
+        if isinstance(ours, str) or not (shared := ours.keys() & payer.keys()):
+            return False
+        return all(ours[key] == payer[key] for key in shared)
+
+    def how_to_cancel(self) -> str:
+        service = f"QiskitRuntimeService({f'name={self.account!r}' if self.account else ''})"
+        job = f"job({self.id!r})" if self.id else f"jobs(job_tags=[{self.tag!r}])[0]"
+        return f"qiskit_ibm_runtime.{service}.{job}.cancel()"
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """A folder with one file per job, shared by all of a study's workers."""
+    """A folder with one record per job, shared by all of a study's workers."""
 
     folder: Path
-    payer: str = ""  # marks new jobs, so that a resumed trial is not charged for them again
 
     def lock(self, name: str) -> FileLock:
         with writing(self.folder):
             (self.folder / "locks").mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / "locks" / name)
 
+    @contextmanager
+    def unattended(self, job: Job, ours: str) -> Iterator[bool]:
+        """Whether no other process waits for `job`; none starts to meanwhile. We hold the lock `ours`."""
+        if job.state != "open" or job.content == ours:
+            yield True
+            return
+        try:
+            held = self.lock(job.content).acquire(blocking=False)
+        except Timeout:
+            yield False
+            return
+        with held:
+            yield True
+
     def jobs(self, pattern: str = "*") -> list[Job]:
         return [self._read(path) for path in sorted(self.folder.glob(f"{pattern}.json"))]
 
-    def check_budget(self, needed: Usage, budget: float, spent: float) -> None:
-        if spent + needed.seconds > budget:
-            already = f", and {self.folder} records {device_time(spent)} as spent" if spent else ""
-            raise UserError(
-                f"backend.budget_seconds={budget:g} is too little, so nothing was submitted: this needs "
-                f"{needed}{already}. Raise the budget to {np.ceil(spent + needed.seconds):.0f}, or use "
-                "fewer samples, shots or epochs."
-            )
+    def add(self, job: Job) -> None:
+        """The caller holds the lock "budget"."""
+        replace_file(self._path(job, "json"), to_json(asdict(job)))
 
-    def reserve(self, jobs: list[Job], budget: float) -> None:
-        """Record all of `jobs`, or none if they would pass the budget."""
-        needed = sum(
-            (Usage(1, job.executions, job.executions * job.shots, job.seconds) for job in jobs), Usage()
-        )
-        names = {job.name for job in jobs}
+    def refresh(self, job: Job) -> None:
+        vars(job).update(vars(self._read(self._path(job, "json"))))
+
+    def update(self, job: Job, **changes: Any) -> None:
+        """Change these fields alone, since another worker may have changed others."""
         with self.lock("budget"):
-            others = (job for job in self.jobs() if job.name not in names)  # a second try replaces the first
-            self.check_budget(needed, budget, sum(job.seconds for job in others))
-            for job in jobs:
-                self.save(job)
+            self.refresh(job)
+            vars(job).update(changes)
+            self.add(job)
 
-    def save(self, job: Job) -> None:
-        replace_file(self.folder / f"{job.name}.json", to_json(asdict(job)))
+    def release(self, job: Job) -> None:
+        """It never reached IBM, and so costs nothing."""
+        self.update(job, state="failed", seconds=0.0, settled=True)
+
+    def save_angles(self, job: Job, angles: np.ndarray) -> None:
+        self._save(job, "angles.npz", angles=angles)
+
+    def angles(self, job: Job) -> np.ndarray | None:
+        return self._load(job, "angles.npz", "angles")
 
     def save_outcomes(self, job: Job, outcomes: np.ndarray) -> None:
-        path = self.folder / f"{job.name}.npz"
-        with writing(path):  # sorted, the shots compress to little more than their counts
-            np.savez_compressed(path, outcomes=np.sort(outcomes).astype(np.min_scalar_type(outcomes.max())))
-        job.state = "collected"
-        self.save(job)
+        # Sorted, the shots compress to little more than their counts.
+        self._save(job, "npz", outcomes=np.sort(outcomes).astype(np.min_scalar_type(outcomes.max())))
+        self.update(job, state="collected")
 
-    def outcomes(self, job: Job) -> np.ndarray:
-        """(executions, shots)."""
-        with np.load(self.folder / f"{job.name}.npz") as stored:
-            return stored["outcomes"].astype(np.int32)
+    def outcomes(self, job: Job) -> np.ndarray | None:
+        """(executions, shots), or None if they are not here whole."""
+        outcomes = self._load(job, "npz", "outcomes")
+        if outcomes is None or outcomes.size != job.executions * job.shots:
+            return None
+        return outcomes.reshape(job.executions, job.shots).astype(np.int32)
 
-    def save_failure(self, job: Job) -> None:
-        """Keep its cost on the books, and free its name for another attempt."""
-        path = self.folder / f"{job.name}.json"
-        with writing(path):
-            path.replace(path.with_stem(f"failed-{job.tag}"))
-        job.name, job.state = f"failed-{job.tag}", "failed"
-        self.save(job)
+    def billable_notice(self) -> str:
+        """For a user who interrupts: the jobs that go on without us, a line each. Empty if none does."""
+        return "".join(
+            f"Job {job.id or f'tagged {job.tag}, if it arrived,'} is still on {job.device} and stays "
+            f"billable{f', for up to {job.limit} s' if job.limit else ''}. The same command collects it. "
+            f"To cancel it, run in Python: {job.how_to_cancel()}\n"
+            for job in self.jobs()
+            if job.state == "open" and not job.settled and not is_rehearsal(job.device)
+        )
+
+    def _path(self, job: Job, suffix: str) -> Path:
+        return self.folder / f"{job.name}.{suffix}"
+
+    def _save(self, job: Job, suffix: str, **arrays: Any) -> None:
+        with replacing(self._path(job, suffix)) as partial, partial.open("wb") as file:
+            np.savez_compressed(file, **arrays)
+
+    def _load(self, job: Job, suffix: str, key: str) -> np.ndarray | None:
+        try:
+            with self._path(job, suffix).open("rb") as file:
+                return np.load(file)[key]
+        except (FileNotFoundError, EOFError, ValueError, BadZipFile):
+            return None
 
     @staticmethod
     def _read(path: Path) -> Job:
         try:
-            return Job(**read_json(path))
+            job = Job(**read_json(path) | {"name": path.stem})
+            if not job.draw and job.content != "failed":  # older records keep these in their name
+                _, job.draw, part = job.name.split("-")
+                job.first_row = int(part) * (SHOTS_PER_JOB // job.shots)
         except UserError:
             raise
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(
                 f"{path} is damaged ({error}), so the device time spent is unknown. Restore or delete it."
             ) from None
+        return job

@@ -2,25 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+import time
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.exceptions import QiskitError
 from qiskit_ibm_runtime import QiskitRuntimeService, Sampler, fake_provider
 from qiskit_ibm_runtime.accounts import AccountNotFoundError
+from qiskit_ibm_runtime.api.exceptions import RequestsApiError
+from qiskit_ibm_runtime.exceptions import IBMInputValueError, IBMNotAuthorizedError, RuntimeJobNotFound
+from qiskit_ibm_runtime.fake_provider.local_runtime_job import LocalRuntimeJob
 
 from hqnn.backends.ibm.calibration import Calibration, load_snapshot
+from hqnn.backends.ibm.ledger import Job
 from hqnn.backends.ibm.transpiling import REGISTER
+from hqnn.backends.ibm.usage import is_rehearsal
 from hqnn.errors import UnsupportedCircuitError, UserError
+
+PAUSES = (0.5, 1, 2, 4, 8, 15)  # seconds between tries, on top of the client's own retries
+POLL_SECONDS = 1.0
+_GONE = (404, 410)
+_T = TypeVar("_T")
+
+
+class RefusedError(UserError):
+    """A submission certainly made no job."""
 
 
 class JobFailedError(UserError):
-    """The service reports that a job ended without results."""
+    """A job will never give results."""
+
+
+class JobUnknownError(JobFailedError):
+    """It has expired or was deleted, or it belongs to another account."""
 
 
 class Device:
@@ -28,10 +45,12 @@ class Device:
 
     def __init__(self, name: str, service: Any | None) -> None:
         self.name, self._service = name, service
-        self._submitted: dict[str, Any] = {}
-        with self._reporting(f"backend.name={name}: cannot use this device"):
-            self._backend = _local_backend(name) if service is None else service.backend(name)
-            documents = self._backend.configuration().to_dict(), self._backend.properties().to_dict()
+        self._handles: dict[str, Any] = {}
+        ask = partial(self._ask, f"backend.name={name}: cannot use this device")
+        self._backend = _local_backend(name) if service is None else ask(lambda: service.backend(name))
+        documents = ask(
+            lambda: (self._backend.configuration().to_dict(), self._backend.properties().to_dict())
+        )
         self.calibration = Calibration.of(name, *documents)
 
     def check(self, circuit: QuantumCircuit) -> None:
@@ -44,45 +63,106 @@ class Device:
                     "Choose other backend.physical_qubits."
                 )
 
-    def submit(self, circuit: QuantumCircuit, angles: np.ndarray, shots: int, tag: str) -> str:
-        """One job, in job mode, that runs `circuit` for each row of `angles`."""
+    def submit(self, circuit: QuantumCircuit, angles: np.ndarray, job: Job) -> str:
+        """One job, in job mode, that runs `circuit` for each row of `angles`. Returns its id."""
         values = angles[:, [parameter.index for parameter in circuit.parameters]]
-        with self._reporting(f"Could not submit a job to {self.name}"):
-            sampler = Sampler(mode=self._backend, options={"environment": {"job_tags": ["hqnn", tag]}})
-            job = sampler.run([(circuit, values)], shots=shots)
-        self._submitted[job.job_id()] = job
-        return job.job_id()
+        # With no parameter left, the runtime runs the circuit once, whatever the number of rows.
+        pub, shots = ((circuit, values), job.shots) if values.size else ((circuit,), job.shots * len(values))
+        options = {"max_execution_time": job.limit, "environment": {"job_tags": ["hqnn", job.tag]}}
+        try:
+            handle = Sampler(mode=self._backend, options=options).run([pub], shots=shots)
+        except Exception as error:
+            kind = RefusedError if self._service is None or _is_refusal(error) else UserError
+            raise kind(self._without_token(f"Could not submit a job to {self.name}: {error}")) from None
+        self._handles[handle.job_id()] = handle
+        return handle.job_id()
 
-    def recover(self, job_id: str | None, tag: str) -> str | None:
-        """The id of the job, if an interrupted run submitted it. Local jobs end with their process."""
+    def tagged(self, tag: str, pauses: Sequence[float] = ()) -> list[str]:
+        """The ids of the jobs that arrived with this tag."""
         if self._service is None:
-            return job_id if job_id in self._submitted else None
-        if job_id is not None:
-            return job_id
-        with self._reporting(f"Could not look for the job tagged {tag}"):
-            return next((job.job_id() for job in self._service.jobs(job_tags=[tag], limit=1)), None)
+            return []
+        search = partial(self._service.jobs, job_tags=[tag], limit=10)
+        return [job.job_id() for job in self._ask(f"Could not look for the job tagged {tag}", search, pauses)]
 
-    def collect(self, job_id: str) -> tuple[np.ndarray, float]:
-        """Wait for a job's outcomes, (executions, shots), and the seconds charged, 0 if not known."""
-        with self._reporting(f"Could not collect job {job_id}; run the same command again to retry"):
-            job = self._submitted.get(job_id) or self._service.job(job_id)  # type: ignore[union-attr]
-            job.wait_for_final_state()
-            if job.status() != "DONE":
-                reason = "it was cancelled" if job.status() == "CANCELLED" else job.error_message()
+    def cancel(self, job_id: str) -> None:
+        self._ask(f"Could not cancel job {job_id}", lambda: self._handle(job_id).cancel())
+
+    def has_ended(self, job_id: str, pauses: Sequence[float] = ()) -> bool:
+        return self._ask(_stays(job_id), lambda: self._handle(job_id).in_final_state(), pauses)
+
+    def wait(self, job_id: str) -> None:
+        if isinstance(handle := self._handles.get(job_id), LocalRuntimeJob):
+            handle.wait_for_final_state()
+        while not self.has_ended(job_id, PAUSES):
+            time.sleep(POLL_SECONDS)
+
+    def charge(self, job: Job) -> tuple[float, bool]:
+        """The seconds that IBM has charged for a job that has ended, and whether that is final."""
+
+        def read() -> tuple[float, bool]:
+            handle = self._handle(str(job.id))
+            if isinstance(handle, LocalRuntimeJob):  # a rehearsal spends the budget as planned
+                return job.estimate, True
+            usage = handle.metrics()["usage"]  # `handle.usage()` gives 0 for both "nothing" and "not yet"
+            seconds = usage.get("qpu_charge_time_seconds")
+            is_known = seconds is not None or not handle.done()
+            return float(seconds or 0), is_known and usage.get("status", "pending") != "pending"
+
+        return self._ask(f"Could not read the charge of job {job.id}", read)
+
+    def outcomes(self, job: Job) -> np.ndarray:
+        """(executions, shots) of a job that has ended."""
+        job_id = str(job.id)
+
+        def read() -> np.ndarray:
+            handle = self._handle(job_id)
+            if not handle.done():
+                reason = "it was cancelled" if handle.status() == "CANCELLED" else handle.error_message()
                 raise JobFailedError(
                     self._without_token(f"Job {job_id} on {self.name} failed: {reason or 'no reason given'}")
                 )
-            packed = job.result()[0].data[REGISTER].array  # big-endian bytes
-            seconds = job.usage() or 0.0
-        self._submitted.pop(job_id, None)
-        return packed @ 256 ** np.arange(packed.shape[-1])[::-1], seconds
+            try:
+                result = handle.result()
+            except RequestsApiError as error:
+                if error.status_code in _GONE:
+                    raise JobFailedError(f"The results of job {job_id} on {self.name} have expired") from None
+                raise
+            if result is None:
+                raise ValueError(
+                    "IBM's reply was empty. If it stays so, delete the job at IBM to have it bought anew"
+                )
+            return result[0].data[REGISTER].array  # big-endian bytes
 
-    @contextmanager
-    def _reporting(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (QiskitError, OSError) as error:
-            raise UserError(self._without_token(f"{what}: {error}")) from None
+        packed = self._ask(_stays(job_id), read, PAUSES)
+        outcomes = packed @ 256 ** np.arange(packed.shape[-1])[::-1]
+        if outcomes.size != (due := job.executions * job.shots):
+            raise JobFailedError(f"Job {job_id} on {self.name} returned {outcomes.size:,} shots of {due:,}")
+        return outcomes.reshape(job.executions, job.shots)
+
+    def forget(self, job_id: str) -> None:
+        self._handles.pop(job_id, None)
+
+    def _handle(self, job_id: str) -> Any:
+        if job_id not in self._handles:
+            if self._service is None:  # local jobs end with their process
+                raise RuntimeJobNotFound
+            self._handles[job_id] = self._service.job(job_id)
+        return self._handles[job_id]
+
+    def _ask(self, what: str, question: Callable[[], _T], pauses: Sequence[float] = ()) -> _T:
+        """Ask again after each of `pauses`. A bad reply can raise anything from inside the client."""
+        remaining = iter(pauses)
+        while True:
+            try:
+                return question()
+            except UserError:
+                raise
+            except RuntimeJobNotFound:
+                raise JobUnknownError(f"{self.name} no longer knows the job") from None
+            except Exception as error:
+                if self._service is None or (pause := next(remaining, None)) is None:
+                    raise UserError(self._without_token(f"{what}: {error}")) from None
+            time.sleep(pause)
 
     def _without_token(self, message: str) -> str:
         """The service's messages end up in logs and in trial records."""
@@ -90,9 +170,23 @@ class Device:
         return message.replace(token, "<token>") if token else message
 
 
+def _stays(job_id: str) -> str:
+    return f"Could not collect job {job_id}, which is kept; run the same command again to retry"
+
+
+def _is_refusal(error: Exception) -> bool:
+    """After a timeout or a server's error, the job may exist all the same."""
+    if isinstance(error, IBMInputValueError | IBMNotAuthorizedError):
+        return True
+    return any(
+        isinstance(cause, RequestsApiError) and cause.status_code // 100 == 4 and cause.status_code != 408
+        for cause in (error, error.__context__)
+    )
+
+
 @cache
 def connect(name: str, account: str | None) -> Device:
-    return Device(name, None if name.startswith("fake_") else _sign_in(account))
+    return Device(name, None if is_rehearsal(name) else _sign_in(account))
 
 
 def _sign_in(account: str | None) -> Any:

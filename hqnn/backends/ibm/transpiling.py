@@ -20,10 +20,13 @@ from qiskit.transpiler import (
 from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
 
 from hqnn.backends.ibm.calibration import TWO_QUBIT_GATES, Calibration
+from hqnn.backends.ibm.usage import Load
 from hqnn.engine.circuit import Circuit
 
 REGISTER = "bits"
 _METHODS = {"RX": "rx", "RY": "ry", "RZ": "rz", "CNOT": "cx", "CZ": "cz"}
+# Control instructions, as IBM's guide to job limits counts them.
+_INSTRUCTIONS = {"rz": 1, "delay": 1, "sx": 2, "x": 2, "cx": 5, "cz": 5, "ecr": 5, "measure": 10, "init": 50}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,15 @@ class Transpiled:
         """The circuit over all of the device's qubits, as the runtime and Aer take it."""
         wide = QuantumCircuit(QuantumRegister(self.calibration.n_qubits, "q"), *self.circuit.cregs)
         return wide.compose(self.scheduled if scheduled else self.circuit, qubits=self.qubits)
+
+    @cached_property
+    def load(self) -> Load:
+        instructions: Counter[Any] = Counter()
+        for step in self.scheduled:
+            instructions.update(dict.fromkeys(step.qubits, _INSTRUCTIONS[step.name]))
+        duration = self.circuit.estimate_duration(_target(self.calibration, self.qubits))
+        busiest = _INSTRUCTIONS["init"] + max(instructions.values())
+        return Load(self.calibration.repetition_delay, duration, busiest)
 
     @cached_property
     def facts(self) -> dict[str, Any]:

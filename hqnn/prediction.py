@@ -43,7 +43,7 @@ def predict(
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "DataFrame.csv"
             inputs.reset_index(drop=True).to_csv(file)  # numbered, or a row of NaN would count as empty
-            columns = Prediction(model, file, backend, "point").columns()
+            columns = Prediction(model, file, backend, "point").columns("The DataFrame")
         return pd.DataFrame(columns, index=inputs.index).drop(columns=["file", "row"])
     return pd.DataFrame(Prediction(model, inputs, backend, decimal).columns())
 
@@ -64,18 +64,28 @@ class Prediction:
             if (key := _reading_key(preprocessor.encoder)) not in self._raw:
                 self._raw[key] = _read(inputs, preprocessor.encoder, decimal)
 
-    def columns(self) -> dict[str, np.ndarray]:
-        """File, row (from 1), label, confidence, and confidence_CLASS for each class."""
-        from hqnn.training import load_model, predict_scores
+    def columns(self, source: str | None = None) -> dict[str, np.ndarray]:
+        """File, row (from 1), label, confidence, and confidence_CLASS for each class.
+
+        `source` is what a message calls the inputs, in place of their file.
+        """
+        from hqnn.training import load_model
+        from hqnn.training.scoring import UnscorableRowError, score_rows
 
         member_scores, features, last = [], np.empty(0), None
         for trial, preprocessor in zip(self._trials, self._preprocessors, strict=True):
             batches, origin = self._raw[_reading_key(preprocessor.encoder)]
             if last is None or not preprocessor.equals(last):
-                features = np.concatenate([preprocessor.transform(batch) for batch in batches])
+                with np.errstate(over="ignore", invalid="ignore"):  # such a row is named below
+                    features = np.concatenate([preprocessor.transform(batch) for batch in batches])
                 last = preprocessor
             network = load_model(trial, backend=self._backend)
-            member_scores.append(predict_scores(network, features))
+            try:
+                member_scores.append(score_rows(network, features))
+            except UnscorableRowError as error:
+                file = source or (origin["file"][error.row] if origin else "The array")
+                row = origin["row"][error.row] if origin else error.row + 1
+                raise UserError(f"{file}, row {row} cannot be scored: {error}") from error
         scores, ensemble, classes = np.stack(member_scores), self._ensemble, network.classes
         confidences = ensemble.confidences(scores) if ensemble else scores[0]
         chosen = ensemble.predict(scores) if ensemble else confidences.argmax(1)

@@ -1,30 +1,45 @@
 """Functions that a config names as FILE.py:NAME or package.module:NAME."""
 
-import ast
 import hashlib
-import inspect
-import os
 import sys
-import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
-from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+from hqnn.config.models import OwnModelConfig
+from hqnn.config.schema import TrialConfig
+from hqnn.config.user_files import UserFiles, active
 from hqnn.errors import UserError
 
-_LIBRARY_FOLDERS = (
-    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
-    f"{Path(__file__).parents[1]}{os.sep}",
-)
+# By reference, the latest run's function. An edit on disk does not reach a model that is already built.
+_loaded: dict[str, tuple[Callable[..., Any], UserFiles]] = {}
+_added_folders: set[str] = set()
+
+
+def references(config: TrialConfig) -> dict[str, str]:
+    """The user's functions that `config` runs, by key."""
+    named = {"model.function": config.model.function if isinstance(config.model, OwnModelConfig) else None}
+    if config.has_circuit:
+        named |= {"circuit.function": config.circuit.function, "encoding.function": config.encoding.function}
+    return {key: reference for key, reference in named.items() if reference is not None}
 
 
 def load_function(key: str, reference: str) -> Callable[..., Any]:
-    """The function or class at `reference`. A file is read again once it has changed."""
+    """The function or class at `reference`, as `import_function` last found it."""
+    if reference not in _loaded:
+        with UserFiles().running():
+            import_function(key, reference)
+    return _loaded[reference][0]
+
+
+def import_function(key: str, reference: str) -> None:
+    """Import `reference` within the active run of the user's files."""
+    files = active.get()
+    assert files is not None
     source, _, name = reference.rpartition(":")
     if not source or not name.isidentifier():
         raise UserError(f"{key}={reference}: should be FILE.py:NAME or package.module:NAME")
@@ -32,7 +47,7 @@ def load_function(key: str, reference: str) -> Callable[..., Any]:
     if source.endswith(".py") and not path.is_file():
         raise UserError(f"{key}={reference}: there is no file {path}")
     with blaming(key, reference):
-        module = _run_file(path, path.read_bytes()) if source.endswith(".py") else resolve_name(source)
+        module = _run_file(path, files) if source.endswith(".py") else _import(source, files)
     if not callable(function := getattr(module, name, None)):
         defined = [
             n for n, item in vars(module).items() if getattr(item, "__module__", "") == module.__name__
@@ -40,40 +55,41 @@ def load_function(key: str, reference: str) -> Callable[..., Any]:
         raise UserError(
             f"{key}={reference}: no function {name} there. It has: {', '.join(defined) or 'none'}"
         )
-    return function
+    _loaded[reference] = function, files
 
 
-@cache
-def _run_file(path: Path, source: bytes) -> ModuleType:
-    # Not through the import system, whose bytecode cache misses an edit within one second.
-    module = ModuleType(f"hqnn_user_{hashlib.sha256(bytes(path)).hexdigest()[:8]}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # for the files beside it
-    exec(compile(source, path, "exec"), vars(module))
+def _run_file(path: Path, files: UserFiles) -> ModuleType:
+    name = f"hqnn_user_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    if name not in sys.modules:
+        if str(path.parent) in sys.path and str(path.parent) in _added_folders:
+            sys.path.remove(str(path.parent))
+        if str(path.parent) not in sys.path:  # for the files beside it, ahead of those beside other models
+            earlier = (at for at, folder in enumerate(sys.path) if folder in _added_folders)
+            sys.path.insert(next(earlier, len(sys.path)), str(path.parent))
+            _added_folders.add(str(path.parent))
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        exec(compile(files.add_source(path), path, "exec"), vars(module))
+    return sys.modules[name]
+
+
+def _import(name: str, files: UserFiles) -> ModuleType:
+    parts = name.split(".")
+    for end in range(1, len(parts) + 1):
+        files.add_module(".".join(parts[:end]), is_own=True)
+    module = import_module(name)
+    if name == "__main__" and (file := getattr(module, "__file__", None)):
+        files.add_source(Path(file))
     return module
 
 
-def source_of(key: str, reference: str) -> list[str]:
-    """The code, without comments and layout, of `reference`'s file and the user's files it imports."""
-    pending = [inspect.getmodule(load_function(key, reference))]
-    sources: dict[str, str] = {}
-    while pending:
-        module = pending.pop()
-        file = getattr(module, "__file__", None) or ""
-        is_library = file.startswith(_LIBRARY_FOLDERS) and bool(sources)
-        if file.endswith(".py") and file not in sources and not is_library:
-            sources[file] = ast.unparse(ast.parse(Path(file).read_bytes()))
-            pending += map(inspect.getmodule, vars(module).values())
-    return sorted(sources.values())
-
-
 @contextmanager
-def blaming(key: str, reference: str, hint: str = "") -> Iterator[None]:
-    """Report what a user's code raises as one message, with the line in their file."""
+def blaming(key: str, reference: str, hint: str = "", files: UserFiles | None = None) -> Iterator[None]:
+    """Call a user's code with its modules, and report what it raises as one message with its line."""
+    files = files or (_loaded[reference][1] if reference in _loaded else None)
     try:
-        yield
+        with files.visible() if files and not active.get() else nullcontext():
+            yield
     except UserError:
         raise
     except Exception as error:

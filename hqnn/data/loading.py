@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,11 @@ from hqnn.data.splitting import SPLITS, split_rows
 from hqnn.errors import UserError
 
 _CACHE_BYTES = 256 << 20
+_ATTEMPTS = 3
+
+
+class _TornReadError(Exception):
+    """The source changed as it was read, so the features and their fingerprint may be of two versions."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,10 @@ class Splits:
 
 def load_splits(config: DataConfig) -> Splits:
     """Loads, splits and preprocesses. Calls share their result until a file changes: do not write to it."""
-    return _load_splits(config, source_stamp(config))
+    for _ in range(_ATTEMPTS):
+        with suppress(_TornReadError):
+            return _load_splits(config, source_stamp(config))
+    raise UserError(f"data.path={config.path} keeps changing as it is read. Wait until it is written.")
 
 
 def _cache_share(splits: Splits) -> int:
@@ -66,6 +75,8 @@ def _load_splits(config: DataConfig, stamp: int) -> Splits:
     # Raw values are hashed because fitted ones can differ in their last bit from one machine to the next.
     content = {name: _digest(rows[name], labels[rows[name]], raw[name]) for name in SPLITS}
     holdout = _digest(classes, content["val"], content["test"])
+    if source_stamp(config) != stamp:
+        raise _TornReadError
     return Splits(
         classes=classes,
         preprocessor=preprocessor,

@@ -1,5 +1,6 @@
 """One trial: a config goes in, a trial folder comes out."""
 
+from hqnn.config.user_files import ChangedError
 from hqnn.training.evaluation import predict_scores
 from hqnn.training.fitting import fit
 from hqnn.training.preparation import PreparedTrial, missing_evaluations, prepare_trial
@@ -8,6 +9,7 @@ from hqnn.training.stored import load_model, new_model
 from hqnn.training.trial import run_trial
 
 __all__ = [
+    "ChangedError",
     "DivergedError",
     "PreparedTrial",
     "fit",

@@ -62,9 +62,11 @@ def model_outputs(model: Classifier, features: np.ndarray) -> Tensor:
         )
         outputs = torch.cat([model(batch) for batch in batches])
     if not outputs.isfinite().all():
-        raise DivergedError(
+        error = DivergedError(
             "The model's outputs are NaN or infinite. Try a lower trainer.lr, or data.scaling."
         )
+        error.rows = (~outputs.isfinite()).any(1).nonzero()[:, 0].tolist()
+        raise error
     return outputs
 
 

@@ -1,39 +1,91 @@
-"""Content hashes of what a config only names."""
+"""Content hashes of the user's code that a config only names."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
-from hqnn.config.models import OwnModelConfig
-from hqnn.config.user_code import source_of
+from hqnn.config.user_code import references
+from hqnn.config.user_files import ChangedError, UserFiles, file_digest
 from hqnn.digest import digest
 from hqnn.errors import UserError
 from hqnn.models.classifier import Classifier
+from hqnn.training.probes import probe_inputs, spends_device_time
+from hqnn.training.runtime import Stream, seeded
 
 
-def code_fingerprint(model: Classifier) -> str | None:
-    """Changes when a user's circuit, encoding or model does. None for built-in ones.
+class OwnCode(NamedTuple):
+    """`source` is the digest of the user's code and data, and `files` has one for each path."""
 
-    Circuits count by their gates and the angles that fixed values lead to, so that editing a comment or
-    another function of the same file retrains nothing. A model counts by its file's code.
+    source: str
+    files: dict[str, str]
+    fingerprints: dict[str, str]
+
+
+def identify_code(model: Classifier, files: UserFiles) -> OwnCode:
+    """What of the user's the untrained `model` can reach, built in the run of `files`. It uses the model up.
+
+    A model counts by whole files. Circuits and encodings often share one, so a function that they never name
+    does not count.
     """
+    if not (named := references(model.config)):
+        return OwnCode("", {}, {})
+    with seeded(model.config.seed, Stream.PROBE):
+        gates = example_gates(model)
+        if "model.function" in named:
+            _exercise(model)
+    entries = tuple(reference.rpartition(":")[2] for reference in named.values())
+    source = files.digest(None if "model.function" in named else entries)
+    fingerprints = {"code": digest([source, entries, gates])}
+    if files.libraries:
+        fingerprints["libraries"] = digest(files.libraries)
+    return OwnCode(source, dict(files.contents), fingerprints)
+
+
+def changed_files(digests: dict[str, str]) -> list[str]:
+    """Those that are still there, with another content."""
+    return [
+        path for path, then in digests.items() if Path(path).is_file() and file_digest(Path(path)) != then
+    ]
+
+
+def example_gates(model: Classifier) -> list[Any]:
+    """The gates of a user's circuit or encoding at fixed values."""
     config = model.config
-    content: list[Any] = []
-    if isinstance(config.model, OwnModelConfig):
-        content.append(source_of("model.function", config.model.function))
-    if config.has_circuit and (config.circuit.function or config.encoding.function):
+    if not (config.has_circuit and (config.circuit.function or config.encoding.function)):
+        return []
+    from hqnn.models.quantum import blocks_of
+
+    first, second = (
+        [_gates(block.function.example().operations) for block in blocks_of(model)] for _ in range(2)
+    )
+    if first != second:
+        raise UserError(
+            f"{config.circuit.function or config.encoding.function} gives other gates each time it is "
+            "called. Seed its random numbers, for example from circuit.options."
+        )
+    return first
+
+
+@torch.no_grad()
+def _exercise(model: Classifier) -> None:
+    """Let the model read what it reads only when called. Zeros stand in for its circuits."""
+    blocks = []
+    if model.config.has_circuit:
         from hqnn.models.quantum import blocks_of
 
-        first, second = (
-            [_gates(block.function.example().operations) for block in blocks_of(model)] for _ in range(2)
-        )
-        if first != second:
-            raise UserError(
-                f"{config.circuit.function or config.encoding.function} gives other gates each time it is "
-                "called. Seed its random numbers, for example from circuit.options."
-            )
-        content += first
-    return digest(content) if content else None
+        blocks = blocks_of(model)
+    for block in blocks:
+        vars(block)["forward"] = lambda rows: rows.new_zeros(*rows.shape[:-1], model.config.qubits)
+    if model.config.has_circuit or not spends_device_time(model):
+        for is_training in (False, True):
+            try:
+                model.train(is_training)(probe_inputs(model))
+            except ChangedError:
+                raise
+            except UserError:  # it may take only real data, on which a mistake is reported
+                continue
 
 
 def _gates(gates: list[Any]) -> list[Any]:

@@ -1,7 +1,8 @@
 """What makes a trial repeatable: its random streams, its threads and its device."""
 
+import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
@@ -10,12 +11,17 @@ import numpy as np
 import torch
 from torch import nn
 
+from hqnn.config import TrialConfig
+from hqnn.config.user_code import import_function, references
+from hqnn.config.user_files import UserFiles, active
 from hqnn.engine.threads import set_threads
 from hqnn.errors import UserError
 
 
 class DivergedError(UserError):
-    """The loss or the outputs stopped being finite."""
+    """The loss or the outputs stopped being finite. `rows` are the samples with such outputs, if known."""
+
+    rows: Sequence[int] = ()
 
 
 class Stream(IntEnum):
@@ -24,11 +30,13 @@ class Stream(IntEnum):
     EVALUATION = 2
     DIAGNOSTICS = 3
     WARM_UP = 4
+    IMPORT = 5
+    PROBE = 6
 
 
 @contextmanager
 def seeded(seed: int, stream: Stream, *position: int, device: str = "cpu") -> Iterator[None]:
-    """Give torch's global generators a stream of their own, and the caller's back afterwards.
+    """Give the global generators of torch, NumPy and Python a stream of their own, and the caller's back.
 
     Every phase of a trial has one, so none depends on what ran before it, or in which process.
     """
@@ -38,13 +46,36 @@ def seeded(seed: int, stream: Stream, *position: int, device: str = "cpu") -> It
         torch.cuda.init()
         generators += torch.cuda.default_generators
     states = [generator.get_state() for generator in generators]
+    numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
     try:
         for generator in generators:
             generator.manual_seed(value)
+        # All three are Mersenne twisters, which one seed would make draw the same bits.
+        np.random.seed(value ^ 1)  # noqa: NPY002
+        random.seed(value ^ 2)
         yield
     finally:
+        np.random.set_state(numpy_state)  # noqa: NPY002
+        random.setstate(python_state)
         for generator, state in zip(generators, states, strict=True):
             generator.set_state(state)
+
+
+@contextmanager
+def own_code(config: TrialConfig, expected: dict[str, str] | None = None) -> Iterator[UserFiles]:
+    """Run the user's files of `config` afresh for the models built inside. Nested, it joins the outer run.
+
+    Reading a file that is no longer as `expected` raises `ChangedError`.
+    """
+    files = active.get() or UserFiles(expected)
+    if active.get() or not references(config):
+        yield files
+        return
+    with files.running():
+        with seeded(0, Stream.IMPORT):  # a constant drawn on import is the same for every seed
+            for key, reference in references(config).items():
+                import_function(key, reference)
+        yield files
 
 
 @contextmanager

@@ -11,12 +11,15 @@ from safetensors.torch import save
 from torch import Tensor
 
 from hqnn.config import TrialConfig, load_config
+from hqnn.config.user_code import references
 from hqnn.errors import UserError
 from hqnn.models.classifier import Classes, Classifier, Shape, build_model
 from hqnn.results import TrialRecord, read_trained
 from hqnn.results.files import to_json
-from hqnn.training.fingerprint import code_fingerprint
-from hqnn.training.runtime import Stream, check_device, quantum_layers, seeded
+from hqnn.training import first_format
+from hqnn.training.fingerprint import changed_files, identify_code
+from hqnn.training.probes import agree, probe_outputs
+from hqnn.training.runtime import Stream, check_device, own_code, quantum_layers, repeatable_threads, seeded
 
 WEIGHTS_FILE = "weights.safetensors"
 
@@ -33,8 +36,10 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return {name: file.get_tensor(name).clone() for name in names}, json.loads(file.metadata()["hqnn"])
 
 
-def weights_bytes(model: Classifier) -> bytes:
-    return tensor_bytes(model.state_dict(), {"shape": model.shape, "classes": model.classes})
+def weights_bytes(model: Classifier, source: str) -> bytes:
+    """The weights, with what loading checks: the digest of the user's code, and outputs on made-up inputs."""
+    notes = {"shape": model.shape, "classes": model.classes, "source": source}
+    return tensor_bytes(model.state_dict(), notes | {"probes": probe_outputs(model)})
 
 
 def new_model(
@@ -42,7 +47,7 @@ def new_model(
 ) -> Classifier:
     """An untrained model, its weights drawn from `config.seed`. Hardware jobs are recorded in `study_dir`."""
     check_device(config.device)
-    with seeded(config.seed, Stream.WEIGHTS):
+    with own_code(config), seeded(config.seed, Stream.WEIGHTS):
         model = build_model(config, shape, classes)
     if config.has_circuit and config.backend.is_hardware:
         from hqnn.backends.configured import make_backend
@@ -72,13 +77,42 @@ def load_model(trial_dir: Path | str, *, backend: str | None = None, device: str
 
 
 def restore_model(config: TrialConfig, folder: Path, record: TrialRecord) -> Classifier:
-    """The model that `config` describes, with the weights of a trial folder."""
+    """The model that `config` describes, with a trial folder's weights, if it still gives its outputs."""
     tensors, notes = read_tensors(folder / WEIGHTS_FILE)
-    model = new_model(config, notes["shape"], notes["classes"], folder.resolve().parent.parent)
-    if code_fingerprint(model) != record.fingerprints.get("code"):
-        raise UserError(
-            f"The circuit, encoding or model of {folder} was edited after training, so its weights "
-            "no longer apply. Undo the edit, or train again."
-        )
-    model.load_state_dict(tensors)
-    return model.eval()
+    shape, classes = notes["shape"], notes["classes"]
+    edited = UserError(
+        f"The circuit, encoding or model of {folder} was edited after training, or a file that it reads, so "
+        "its weights no longer apply. Undo the edit, or train again."
+    )
+    different = UserError(
+        f"The model of {folder} no longer gives the outputs that it gave after training. Either hqnn, a "
+        "library or the weights have changed, or it keeps values outside its parameters and buffers. "
+        "Train it again."
+    )
+
+    def restored(config: TrialConfig) -> Classifier:
+        model = new_model(config, shape, classes, folder.resolve().parent.parent)
+        try:
+            model.load_state_dict(tensors)
+        except RuntimeError as error:
+            raise different from error
+        return model.eval()
+
+    is_first_format, expected = "probes" not in notes, None
+    if references(config):
+        with own_code(config) as files:
+            untrained = new_model(replace(config, device="cpu"), shape, classes)
+            if is_first_format:
+                is_same = first_format.code_fingerprint(untrained) == record.fingerprints.get("code")
+            else:
+                code = identify_code(untrained, files)
+                is_same, expected = code.source == notes["source"], code.files
+        if not is_same or changed_files(record.facts.get("files_read", {})):
+            raise edited
+    if is_first_format and first_format.contradicts_predictions(restored, folder, record):
+        raise edited if references(config) else different
+    with own_code(config, expected), repeatable_threads(None):
+        model = restored(config)
+        if notes.get("probes") and not agree(probe_outputs(model), notes["probes"]):
+            raise different
+    return model

@@ -3,19 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
+from uuid import uuid4
 
 from cachetools import LRUCache
 
 from hqnn.backends.configured import make_backend
 from hqnn.backends.gradients import resolve_gradient
 from hqnn.config import TrialConfig
+from hqnn.config.user_code import references
 from hqnn.digest import digest
 from hqnn.engine.circuit import Circuit
 from hqnn.errors import UserError
 from hqnn.models.classifier import Classifier
 from hqnn.models.quantum import CircuitBlock, blocks_of
 from hqnn.training.costs import Load
-from hqnn.training.fingerprint import code_fingerprint
 from hqnn.training.inspection import Diagnostics, diagnose
 
 T = TypeVar("T")
@@ -26,8 +27,8 @@ _known: LRUCache[tuple[str, str], Any] = LRUCache(2048)
 class CircuitSurvey:
     """The circuits of one trial's model. Nothing here runs them."""
 
-    def __init__(self, model: Classifier) -> None:
-        self._blocks = _keyed_blocks(model)
+    def __init__(self, model: Classifier, code: str | None) -> None:
+        self._blocks = _keyed_blocks(model, code)
         self._traces = {key: _once("trace", key, partial(_trace, block)) for key, block in self._blocks}
         self.fingerprint = digest([self._traces[key][1] for key, _ in self._blocks])
         self.gradient = self._blocks[0][1].layer.gradient
@@ -46,15 +47,15 @@ class CircuitSurvey:
         return loads
 
 
-def draw_circuits(model: Classifier) -> str:
+def draw_circuits(model: Classifier, code: str | None = None) -> str:
     """Each distinct circuit of the model, as text."""
-    distinct = dict(_keyed_blocks(model))
+    distinct = dict(_keyed_blocks(model, code))
     return "\n\n".join(_once("drawing", key, block.function.draw) for key, block in distinct.items()) + "\n"
 
 
-def diagnose_circuit(model: Classifier) -> Diagnostics:
+def diagnose_circuit(model: Classifier, code: str | None = None) -> Diagnostics:
     """The diagnostics of the model's first circuit."""
-    key, block = _keyed_blocks(model)[0]
+    key, block = _keyed_blocks(model, code)[0]
     return _once("diagnostics", key, partial(diagnose, block.function))
 
 
@@ -69,11 +70,13 @@ def _once(kind: str, key: str, compute: Callable[[], T]) -> T:
     return _known[kind, key]
 
 
-def _keyed_blocks(model: Classifier) -> list[tuple[str, CircuitBlock]]:
-    """The model's circuits, each with a text that holds all that decides its gates."""
+def _keyed_blocks(model: Classifier, code: str | None) -> list[tuple[str, CircuitBlock]]:
+    """The model's circuits, each with a text that holds all that decides its gates, `code` included."""
     config = model.config
     if not (blocks := blocks_of(model)):
         raise UserError(f"model={config.model.name} has model.hybrid=true, but never calls `circuit`")
+    if references(config) and not code:  # without its fingerprint, a user's code shares nothing
+        code = uuid4().hex
     gates = (config.circuit, config.encoding, config.qubits, config.layers, config.control == "unentangled")
-    common = repr((*gates, config.observable, code_fingerprint(model)))
+    common = repr((*gates, config.observable, code))
     return [(f"{common}{block.function.n_features}", block) for block in blocks]

@@ -9,7 +9,9 @@ import numpy as np
 from torch import Tensor
 
 from hqnn.config import TrialConfig
-from hqnn.data import Splits, load_splits, preprocessing
+from hqnn.config.user_code import references
+from hqnn.config.user_files import ChangedError, UserFiles
+from hqnn.data import Splits, preprocessing
 from hqnn.models.classifier import Classifier
 from hqnn.results import (
     Predictions,
@@ -25,7 +27,7 @@ from hqnn.training.evaluation import judge, model_outputs
 from hqnn.training.fitting import fit
 from hqnn.training.loop import OnEpoch
 from hqnn.training.preparation import PreparedTrial, missing_evaluations, prepare_trial, untrained_model
-from hqnn.training.runtime import executions, quantum_layers, repeatable_threads
+from hqnn.training.runtime import executions, own_code, quantum_layers, repeatable_threads
 from hqnn.training.stored import WEIGHTS_FILE, new_model, on_backend, restore_model, weights_bytes
 
 
@@ -36,31 +38,46 @@ class _HeldOut(NamedTuple):
 
 
 def run_trial(
-    config: TrialConfig, study_dir: Path | str, *, threads: int | None = None, on_epoch: OnEpoch | None = None
+    config: TrialConfig,
+    study_dir: Path | str,
+    *,
+    threads: int | None = None,
+    on_epoch: OnEpoch | None = None,
+    trial_id: str | None = None,
 ) -> TrialRecord:
     """Do what the trial's folder still lacks: train, from the last saved epoch, then evaluate.
 
     `on_epoch(epoch, metrics)` prunes the trial by returning True. A failure raises, and is the caller's
-    to record.
+    to record. Given the `trial_id` that was planned, it raises `ChangedError` and writes nothing if the data
+    or the code has changed since.
     """
     study_dir = Path(study_dir)
     prepared = prepare_trial(config)
+    if trial_id not in (None, prepared.trial_id):
+        raise ChangedError(
+            f"The data or code of trial {trial_id} changed after it was planned. Run the command again."
+        )
     record = find_trial(trial_dir(study_dir, prepared.trial_id), "complete")
-    record = record or _train(prepared, study_dir, threads, on_epoch)
+    if not record or "training" in missing_evaluations(prepared, record):
+        with own_code(prepared.config, prepared.code.files) as read:
+            record = _train(prepared, read, study_dir, threads, on_epoch)
     if record.state == "complete":
         for name in missing_evaluations(prepared, record):
-            record = _add_evaluation(name, prepared, record, study_dir, threads)
+            if name != "training":
+                record = _add_evaluation(name, prepared, record, study_dir, threads)
     return record
 
 
 def _train(
-    prepared: PreparedTrial, study_dir: Path, threads: int | None, on_epoch: OnEpoch | None
+    prepared: PreparedTrial, read: UserFiles, study_dir: Path, threads: int | None, on_epoch: OnEpoch | None
 ) -> TrialRecord:
     started, config = time.time(), prepared.config
-    splits = load_splits(config.data)
+    splits = prepared.splits()
     model = new_model(config, splits.train.features.shape[1:], splits.classes, study_dir)
     checkpoint = Checkpoint(study_dir, prepared.trial_id)
-    progress = fit(model, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=checkpoint)
+    # A user's code can keep state anywhere, so only starting again is sure to give the same result.
+    resumable = None if references(config) else checkpoint
+    progress = fit(model, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=resumable)
 
     metrics: dict[str, float] = {"train_seconds": progress.seconds}
     facts, predictions, drawing = dict(progress.facts), None, None
@@ -74,18 +91,23 @@ def _train(
             predictions, scored, seen = _evaluate(model, splits, progress.val_outputs)
         metrics |= train.metrics("train") | scored
         facts |= seen
-        files = {WEIGHTS_FILE: weights_bytes(model), preprocessing.FILE_NAME: splits.preprocessor.save}
     evaluating = progress.val_executions + executions(model) - counted
     metrics |= {
         "circuit_executions": progress.train_executions + evaluating,
         "train_executions": progress.train_executions,
         "weights": sum(p.numel() for p in model.parameters() if p.requires_grad),
     }
+    if not progress.pruned:
+        with repeatable_threads(threads):
+            files[WEIGHTS_FILE] = weights_bytes(model, prepared.code.source)
+        files[preprocessing.FILE_NAME] = splits.preprocessor.save
+    if late := {path: content for path, content in read.contents.items() if path not in prepared.code.files}:
+        facts["files_read"] = late
     if config.has_circuit:
         from hqnn.training.survey import draw_circuits
 
         facts["gradient"] = prepared.params["gradient"]
-        drawing = draw_circuits(model)
+        drawing = draw_circuits(model, prepared.fingerprints.get("code"))
 
     record = TrialRecord(
         prepared.trial_id,
@@ -123,13 +145,14 @@ def _add_evaluation(
 ) -> TrialRecord:
     """Write the folder again with one more evaluation, so that a failure of the next loses nothing."""
     config, folder = prepared.config, trial_dir(study_dir, record.trial_id)
-    splits = load_splits(config.data)
+    splits = prepared.splits()
     facts, added = dict(record.facts), {}
     if name == "diagnostics":
         from hqnn.training.survey import diagnose_circuit
 
-        with repeatable_threads(threads):
-            metrics = diagnose_circuit(untrained_model(config)).metrics()
+        with own_code(config, prepared.code.files), repeatable_threads(threads):
+            model = untrained_model(config, splits)
+            metrics = diagnose_circuit(model, prepared.fingerprints.get("code")).metrics()
     else:
         model = restore_model(on_backend(config, name), folder, record)
         with repeatable_threads(threads):

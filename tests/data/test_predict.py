@@ -161,3 +161,35 @@ def test_unsuitable_inputs_are_named(table, table_trial, images, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             hqnn.predict(model, inputs)
+
+
+@pytest.mark.parametrize(
+    ("settings", "value"),
+    [
+        ({}, 1e300),
+        ({"model": "vqc"}, 1e39),
+        ({"model": "vqc", "encoding": "iqp"}, 1e30),
+        ({"model": {"function": "picky.py:Net"}}, 77.0),
+        ({"model": {"function": "picky.py:Net"}}, -77.0),
+    ],
+    ids=str,
+)
+def test_a_row_that_cannot_be_scored_is_named(tmp_path, monkeypatch, settings, value):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "picky.py").write_text(
+        "import torch\n"
+        "class Net(torch.nn.Linear):\n"
+        "    def __init__(self, shape, n): super().__init__(shape[0], n)\n"
+        "    def forward(self, x):\n"
+        "        assert x.max() < 9\n"
+        "        return super().forward((x + 9).log())\n"
+    )
+    trial = train(tmp_path, {"name": "iris"}, **settings)
+    rows = np.full((6, 4), 3.0)
+    np.save("good.npy", rows)
+    rows[4] = value
+    np.save("bad.npy", rows)
+    with pytest.raises(UserError, match=r"^bad\.npy, row 5 cannot be scored"):
+        hqnn.predict(trial, ["good.npy", "bad.npy"])
+    with pytest.raises(UserError, match=r"^The array, row 5 cannot be scored"):
+        hqnn.predict(trial, rows)

@@ -73,6 +73,7 @@ def test_a_team_database_replaces_the_journal_and_keeps_others_trials(lab):
     lab.run(*lab.linear, "seed=7", "output_dir=colleague", storage)
     trials = optuna.load_study(study_name="default", storage="sqlite:///team.db").trials
     assert sorted(trial.params["seed"] for trial in trials) == [0, 1]
+    assert len(optuna.get_all_study_names("sqlite:///team.db")) == 2
     assert not Path("outputs/optuna.log").exists()
 
 

@@ -1,140 +1,119 @@
-"""Optuna's picture of a study: one finished trial for each trial folder, and so never a running one."""
+"""Keeps Optuna in step with the trial folders: one finished trial for each, and so never a running one."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+import threading
+import time
 from pathlib import Path
-from typing import Any, Self
-
-import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-    distribution_to_json,
-)
-from optuna.storages import BaseStorage
-from optuna.trial import FrozenTrial, TrialState
+from typing import Self
 
 from hqnn.errors import UserError
-from hqnn.results import Param, Study, TrialRecord, read_launches, read_study
+from hqnn.results import Launch, Study, TrialRecord, read_launches, read_study
 from hqnn.results.lock import study_lock, try_acquire
-from hqnn.results.optuna.board import Boards, Entry
-from hqnn.results.optuna.journal import JOURNAL_FILE, open_journal
-from hqnn.results.optuna.quiet import quiet
+from hqnn.results.optuna.board import Boards
+from hqnn.results.optuna.journal import JOURNAL_FILE, Journal
+from hqnn.results.optuna.ownership import Owner
+from hqnn.results.optuna.showing import show
+from hqnn.results.optuna.store import Store
 from hqnn.results.study import study_folders
 from hqnn.wording import without_secrets
 
-_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
-
-Params = Mapping[str, Param]
+_SHORTEST_PAUSE = 1.0
+_RETRY_PAUSE = 10.0
+_PAUSE_PER_COST = 50  # holds the view's share of a core flat as the study grows
 
 
 class OptunaView:
-    """Follows a sweep from a thread, so that a slow or dead database holds up no trial."""
+    """For the one process that owns a study:
+
+        with OptunaView(study, boards, url) as view:
+            view.add(record)  # once its folder is written
+
+    It follows from a thread, so that a slow or dead database holds up no trial, and catches up on leaving.
+    """
 
     def __init__(self, folders: Study, boards: Boards, url: str | None = None) -> None:
-        self._study_dir, self._url, self._boards = folders.folder, url, boards
+        self._study_dir, self._boards, self._is_shared = folders.folder, boards, bool(url)
         self._records = {record.trial_id: record for record in folders.trials}
-        self.address = without_secrets(url) if url else str(folders.folder.parent / JOURNAL_FILE)
-        self._storage: BaseStorage | None = None
-        self._study: optuna.Study | None = None
-        self._thread = ThreadPoolExecutor(1, "hqnn-optuna")
+        journal = folders.folder.parent / JOURNAL_FILE
+        self.address = without_secrets(url) if url else str(journal)
+        self._store = _open_database(url) if url else Journal(journal)
+        self._shown: tuple[list[TrialRecord], list[Launch]] | None = None
+        self._changed, self._closing = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._keep_fresh, name="hqnn-optuna", daemon=True)
 
     def __enter__(self) -> Self:
-        self._thread.submit(self.sync)
+        self._changed.set()
+        self._thread.start()
         return self
 
     def add(self, record: TrialRecord) -> None:
         self._records[record.trial_id] = record
+        self._changed.set()
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self._thread.shutdown(cancel_futures=True)
-        if error_type is None or not self._url:
-            self._study = None
-            if problem := self.sync():
-                logging.getLogger(__name__).warning(
-                    "Optuna at %s is not up to date: %s. No result is lost: the same command catches it up.",
-                    self.address,
-                    problem,
-                )
+        self._closing.set()
+        self._changed.set()
+        if error_type is not None and self._is_shared:
+            return  # Ctrl-C does not wait for a database
+        self._thread.join()
+        if problem := self.sync():
+            logging.getLogger(__name__).warning(
+                "Optuna at %s is not up to date: %s. No result is lost: the same command catches it up.",
+                self.address,
+                problem,
+            )
 
     def sync(self) -> str | None:
         """Make Optuna agree with the folders. Returns what prevented that, if anything."""
-        try:
-            records = sorted(self._records.copy().values(), key=lambda record: record.finished)
-            self._sync(Study(self._study_dir, records, read_launches(self._study_dir), []))
-        except Exception as error:  # each database driver has its own
-            self._storage = self._study = None
-            return without_secrets(str(error.__cause__ or error)).partition("\n")[0]
-        return None
+        records = sorted(self._records.copy().values(), key=lambda record: record.finished)
+        launches = read_launches(self._study_dir)
+        if (records, launches) == self._shown:
+            return None
+        owner = Owner(Study(self._study_dir, records, launches, []), self._is_shared)
+        problem = _sync(self._store, owner, self._boards)
+        self._shown = None if problem else (records, launches)
+        return problem
 
-    def _sync(self, folders: Study) -> None:
-        if self._storage is None:
-            self._storage = (
-                optuna.storages.RDBStorage(self._url) if self._url else open_journal(Path(self.address))
-            )
-        self._objectives = self._boards(folders)[0].objectives
-        self._space = _search_space([trial.params for trial in folders.trials])
-        layout = [
-            list(self._objectives),
-            {key: distribution_to_json(each) for key, each in self._space.items()},
-        ]
-        outdated = folders.outdated()
-        wanted = {(t.trial_id, t.finished, outdated.get(t.trial_id)) for t in folders.trials}
-
-        study = self._open(folders.name)
-        shown = [
-            tuple(trial.user_attrs.get(key) for key in ("trial_id", "finished", "outdated"))
-            for trial in study.get_trials(deepcopy=False)
-        ]
-        if study.user_attrs.get("layout", None if shown else layout) != layout or not wanted.issuperset(
-            shown
-        ):
-            if self._url and not {t.trial_id for t in folders.trials}.issuperset(each[0] for each in shown):
-                raise UserError(
-                    f"its study {folders.name!r} holds trials of another folder; choose another name"
-                )
-            optuna.delete_study(study_name=folders.name, storage=self._storage)
-            study, shown = self._open(folders.name), []
-        if "layout" not in study.user_attrs:
-            study.set_metric_names(list(self._objectives))
-            study.set_user_attr("layout", layout)
-        self._study, self._shown = study, {each[0] for each in shown}
-        for entry in self._boards(folders)[0].entries:
-            self._append(entry)
-
-    def _open(self, name: str) -> optuna.Study:
-        directions = list(self._objectives.values())
-        return optuna.create_study(
-            storage=self._storage,
-            study_name=name,
-            directions=directions,
-            sampler=optuna.samplers.RandomSampler(),
-            load_if_exists=True,
-        )
-
-    def _append(self, entry: Entry) -> None:
-        record = entry.record
-        if self._study is not None and record.trial_id not in self._shown:
-            self._study.add_trial(_freeze(entry, self._space))
-            self._shown.add(record.trial_id)
+    def _keep_fresh(self) -> None:
+        while self._changed.wait():
+            self._changed.clear()
+            if self._closing.is_set():
+                return
+            began = time.thread_time()
+            shortest = _RETRY_PAUSE if self.sync() else _SHORTEST_PAUSE
+            if self._closing.wait(max(shortest, _PAUSE_PER_COST * (time.thread_time() - began))):
+                return
 
 
 def rebuild(output_dir: Path, boards: Boards) -> Path:
     """Bring the journal up to date with every study that no sweep is writing, and return its path."""
+    journal = Journal(output_dir / JOURNAL_FILE)
     for study_dir in study_folders(output_dir):
         if try_acquire(lock := study_lock(study_dir)):
             try:
-                with quiet():
-                    problem = OptunaView(read_study(study_dir), boards).sync()
+                problem = _sync(journal, Owner(read_study(study_dir), is_shared=False), boards)
             finally:
                 lock.release()
             if problem:
                 logging.getLogger(__name__).warning("Optuna does not show %s: %s.", study_dir, problem)
-    return output_dir / JOURNAL_FILE
+    return journal.path
+
+
+def _sync(store: Store, owner: Owner, boards: Boards) -> str | None:
+    try:
+        wanted = boards(owner.folders)
+        with store.editing() as editor:
+            for board, owned in owner.assign(editor, wanted):
+                show(editor, owner, board, owned)
+    except Exception as error:  # each database driver has its own
+        return without_secrets(str(error.__cause__ or error)).partition("\n")[0] or repr(error)
+    return None
+
+
+def _open_database(url: str) -> Store:
+    from hqnn.results.optuna.database import Database  # SQLAlchemy is slow to import
+
+    return Database(url)
 
 
 def check_url(url: str) -> None:
@@ -148,38 +127,3 @@ def check_url(url: str) -> None:
             without_secrets(f"hydra.sweeper.storage={url}: {error}. ")
             + "It takes a database URL, such as sqlite:///team.db, whose driver is installed."
         ) from None
-
-
-def _search_space(all_params: Sequence[Params]) -> dict[str, BaseDistribution]:
-    values: dict[str, set[Any]] = {}
-    for params in all_params:
-        for key, value in params.items():
-            if value is not None:
-                values.setdefault(key, set()).add(value)
-    return {key: _distribution(seen) for key, seen in sorted(values.items()) if len(seen) > 1}
-
-
-def _distribution(values: set[Any]) -> BaseDistribution:
-    if all(type(value) is int and abs(value) < 2**53 for value in values):
-        return IntDistribution(min(values), max(values))
-    if all(type(value) in (int, float) for value in values):
-        low, high = min(values), max(values)
-        return FloatDistribution(low, high, log=low > 0 and high / low >= 100)
-    return CategoricalDistribution(sorted(values, key=str))
-
-
-def _freeze(entry: Entry, space: Mapping[str, BaseDistribution]) -> FrozenTrial:
-    record = entry.record
-    params = {key: record.params[key] for key in space if record.params.get(key) is not None}
-    notes = entry.notes | {"trial_id": record.trial_id, "finished": record.finished}
-    trial = optuna.trial.create_trial(
-        state=_STATES[record.state],
-        values=entry.values,
-        params=params,
-        distributions={key: space[key] for key in params},
-        intermediate_values=entry.curve,
-        user_attrs={key: value for key, value in notes.items() if value is not None},
-    )
-    trial.datetime_start = datetime.fromtimestamp(record.started)
-    trial.datetime_complete = datetime.fromtimestamp(record.finished)
-    return trial

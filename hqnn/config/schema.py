@@ -1,5 +1,6 @@
 """The config of one trial."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -13,6 +14,10 @@ from hqnn.config.models import ModelConfig, QuanvConfig
 from hqnn.errors import UserError
 
 MOST_QUBIT_LAYERS = 4096
+# What the stores keep beside the studies, with their journals, locks and backups.
+_RESERVED_STUDY = re.compile(
+    r"\..*|(mlflow\.db|optuna\.log)([.-].*)?|mlruns|mlartifacts", re.IGNORECASE | re.DOTALL
+)
 
 Shots = Annotated[
     Literal["exact"] | Annotated[Count, Field(le=10**9)],
@@ -74,3 +79,12 @@ class TrialConfig(Section):
     @property
     def has_circuit(self) -> bool:
         return self.model.quantum and self.control != "classical"
+
+
+def refuse_reserved_study(name: str) -> None:
+    """For commands that write a study. A stored trial opens whatever its study was called."""
+    if _RESERVED_STUDY.fullmatch(name):
+        raise UserError(
+            f"study={name}: hqnn keeps that name for its own files in output_dir. Choose one that is not "
+            "mlruns or mlartifacts, and does not start with a dot, mlflow.db or optuna.log."
+        )

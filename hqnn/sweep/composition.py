@@ -22,8 +22,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hqnn.config import TrialConfig, load_config
+from hqnn.config.schema import refuse_reserved_study
 from hqnn.errors import UserError
 from hqnn.sweep.space import Cell, Grid, cells, parse_overrides
+from hqnn.sweep.spelling import refuse_respelled_yaml
 from hqnn.wording import did_you_mean
 
 _PACKAGE = Path(__file__).parents[1]
@@ -76,7 +78,9 @@ class Composer:
         return resolve(OmegaConf.create(mapping)) if "${" in repr(mapping) else mapping
 
     def config(self, cell: Cell) -> TrialConfig:
-        return load_config(self.mapping(cell))
+        config = load_config(self.mapping(cell))
+        refuse_reserved_study(config.study)
+        return config
 
     def only_cell(self) -> Cell:
         """The cell of a command that sweeps nothing."""
@@ -134,11 +138,20 @@ class Composer:
 
     def _compose(self, groups: tuple[str, ...]) -> DictConfig:
         try:
-            return self.loader.load_configuration(
+            config = self.loader.load_configuration(
                 self.config_name, [*self.hydra_overrides, *groups], RunMode.MULTIRUN
             )
         except (HydraException, yaml.YAMLError, ValueError, OSError) as error:
             raise UserError(self._explain(error)) from None
+        self._check_own_files(config.hydra.runtime)
+        return config
+
+    def _check_own_files(self, runtime: DictConfig) -> None:
+        folders = {Path(source.path) for source in runtime.config_sources if source.schema == "file"}
+        for folder in folders - {CONF_DIR}:
+            chosen = [f"{group.partition('@')[0]}/{option}" for group, option in runtime.choices.items()]
+            for name in (self.config_name, *chosen):
+                refuse_respelled_yaml(folder, name)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, MissingConfigException) and error.options:

@@ -13,6 +13,7 @@ from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from hydra.errors import HydraException
 
 from hqnn.errors import UserError
+from hqnn.sweep.spelling import quote_text
 
 MAX_CELLS = 100_000
 
@@ -65,7 +66,7 @@ def parse_params(params: Mapping[str, Any], loader: ConfigLoader, prefix: str = 
 
 def _parse(text: str, parser: OverridesParser) -> Axis:
     try:
-        axis = _axis(parser.parse_overrides([text])[0])
+        axis = _axis(parser.parse_overrides([quote_text(text)])[0])
     except HydraException as error:
         # File names hold accents and parentheses, which Hydra's grammar takes only in quotes.
         if plain := _PLAIN_TEXT.fullmatch(text):

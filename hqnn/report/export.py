@@ -1,5 +1,6 @@
 """Each table as CSV and LaTeX, and each figure as PNG and PDF."""
 
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from ensemble import Interval
 from hqnn.report.blocks import Chart, Table, is_missing
 from hqnn.results.files import replace_file, replacing
-from hqnn.results.table import write_csv
+from hqnn.results.table import csv_text
 
 PNG_DPI = 150
 _LATEX_ROWS = 40  # as many as fit a page
@@ -42,12 +43,30 @@ def is_numeric(table: Table, column: str) -> bool:
     return any(isinstance(row.get(column), int | float | Interval) for row in table.rows)
 
 
+def exports(block: Chart | Table) -> dict[str, str | bytes]:
+    """A block's files, by their paths in the report's folder."""
+    stem = file_stem(block)
+    if isinstance(block, Chart):
+        return {f"figures/{stem}.{kind}": figure_bytes(block, kind) for kind in ("png", "pdf")}
+    return {f"tables/{stem}.csv": table_csv(block), f"tables/{stem}.tex": table_latex(block)}
+
+
 def save_csv(table: Table, path: Path) -> None:
+    replace_file(path, table_csv(table))
+
+
+def save_figure(chart: Chart, path: Path) -> None:
+    """Save as PNG or PDF, by the suffix."""
+    with replacing(path) as partial:
+        partial.write_bytes(figure_bytes(chart, path.suffix[1:]))
+
+
+def table_csv(table: Table) -> str:
     rows = [_spread(row) for row in table.rows]
-    write_csv(path, list(dict.fromkeys(column for row in rows for column in row)), rows)
+    return csv_text(list(dict.fromkeys(column for row in rows for column in row)), rows)
 
 
-def save_latex(table: Table, path: Path) -> None:
+def table_latex(table: Table) -> str:
     """A wide table shrinks to the line, and a long one comes in parts."""
     columns = table.columns
     alignment = "".join("r" if is_numeric(table, column) else "l" for column in columns)
@@ -56,17 +75,17 @@ def save_latex(table: Table, path: Path) -> None:
         _LATEX_PART % (alignment, _latex_row(columns), "\n".join(rows[start : start + _LATEX_ROWS]))
         for start in range(0, len(rows), _LATEX_ROWS)
     )
-    replace_file(path, "% Needs \\usepackage{booktabs,graphicx}.\n" + "".join(parts))
+    return "% Needs \\usepackage{booktabs,graphicx}.\n" + "".join(parts)
 
 
-def save_figure(chart: Chart, path: Path) -> None:
-    """Save as PNG or PDF, by the suffix. The same figure gives the same bytes."""
-    kind = path.suffix[1:]
-    with replacing(path) as partial:
-        metadata = {"CreationDate": None} if kind == "pdf" else None
-        chart.figure.savefig(partial, format=kind, dpi=PNG_DPI, metadata=metadata)
+def figure_bytes(chart: Chart, kind: str) -> bytes:
+    """As `png` or `pdf`. The same figure gives the same bytes."""
+    file = io.BytesIO()
+    metadata = {"CreationDate": None} if kind == "pdf" else None
+    chart.figure.savefig(file, format=kind, dpi=PNG_DPI, metadata=metadata)
     # The layout is most of the cost, and holds for the next format too.
     chart.figure.set_layout_engine(None)
+    return file.getvalue()
 
 
 def _latex_row(cells: list[str]) -> str:

@@ -1,7 +1,6 @@
 """Puts the sections together and writes `<study>/report/`."""
 
 import base64
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,14 @@ from hqnn.report.design import Design, read_design
 from hqnn.report.diagnostics import diagnostics_section
 from hqnn.report.effects import effects_section
 from hqnn.report.ensembles import ensembles_section
-from hqnn.report.export import file_stem, is_numeric, save_csv, save_figure, save_latex
+from hqnn.report.export import exports, file_stem, is_numeric
+from hqnn.report.folder import write_report_folder
 from hqnn.report.importance import importance_section
 from hqnn.report.inventory import reproduction_section, trials_section
 from hqnn.report.noise import noise_section
 from hqnn.report.pareto import pareto_section
 from hqnn.report.plotting import report_style
 from hqnn.results import read_study
-from hqnn.results.files import replace_file
 from hqnn.wording import count
 
 _SECTIONS = (
@@ -47,19 +46,12 @@ def write_report(study_dir: Path | str) -> Path:
     """Write a study's report, and return the path of its page."""
     study = read_study(study_dir)
     study.warn_of_damage()
-    folder = study.folder / "report"
     with report_style():
         sections = build_sections(read_design(study))
-        # An earlier report may have had figures and tables that this one has not.
-        for part in ("figures", "tables"):
-            shutil.rmtree(folder / part, ignore_errors=True)
+        files: dict[str, Any] = {}
         for block in (block for section in sections for block in section.blocks):
-            if isinstance(block, Chart):
-                save_figure(block, folder / "figures" / f"{file_stem(block)}.png")
-                save_figure(block, folder / "figures" / f"{file_stem(block)}.pdf")
-            elif isinstance(block, Table):
-                save_csv(block, folder / "tables" / f"{file_stem(block)}.csv")
-                save_latex(block, folder / "tables" / f"{file_stem(block)}.tex")
+            if isinstance(block, Chart | Table):
+                files |= exports(block)
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hqnn.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -72,12 +64,9 @@ def write_report(study_dir: Path | str) -> Path:
         stem=file_stem,
         is_numeric=is_numeric,
         sort_value=_sort_value,
-        image=lambda chart: base64.b64encode(
-            (folder / "figures" / f"{file_stem(chart)}.png").read_bytes()
-        ).decode(),
+        image=lambda chart: base64.b64encode(files[f"figures/{file_stem(chart)}.png"]).decode(),
     )
-    replace_file(folder / "index.html", page)
-    return folder / "index.html"
+    return write_report_folder(study.folder / "report", files, page)
 
 
 def _sort_value(value: Any) -> str:

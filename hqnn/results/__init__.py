@@ -2,6 +2,7 @@
 
 from hqnn.results.folders import (
     DamagedTrialError,
+    amend_trial,
     clear_staging,
     find_trial,
     read_trained,
@@ -9,6 +10,7 @@ from hqnn.results.folders import (
     read_trials,
     trial_dir,
     write_trial,
+    written_files,
 )
 from hqnn.results.manifest import Launch, read_launches, record_launch
 from hqnn.results.predictions import Predictions, SplitPredictions, evaluated_backends, read_predictions
@@ -23,6 +25,7 @@ __all__ = [
     "SplitPredictions",
     "Study",
     "TrialRecord",
+    "amend_trial",
     "clear_staging",
     "evaluated_backends",
     "find_trial",
@@ -36,4 +39,5 @@ __all__ = [
     "record_launch",
     "trial_dir",
     "write_trial",
+    "written_files",
 ]

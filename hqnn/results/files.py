@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old content or the new, and reading our JSON back."""
 
+import glob
 import json
 import uuid
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from typing import Any
 
 from hqnn.errors import UserError
 from hqnn.results.record import FORMAT_VERSION
+
+UNIQUE_NAME = "[0-9a-f]" * 32  # matches uuid4().hex
 
 
 class StorageError(UserError):
@@ -42,6 +45,12 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def remove_file(path: Path) -> None:
+    """Remove a file that `replacing` wrote, with what a killed writer of it left."""
+    for each in (path, *path.parent.glob(f".{glob.escape(path.name)}.{UNIQUE_NAME}")):
+        each.unlink(missing_ok=True)
 
 
 def replace_file(path: Path, text: str) -> None:

@@ -5,9 +5,11 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hqnn.results.files import NewerFormatError, read_json, replace_file, to_json
+from hqnn.results.files import NewerFormatError, read_json, to_json
+from hqnn.results.ownership import is_json_with, own_path, write_own
 
 MANIFEST_FILE = "study.json"
+_is_manifest = is_json_with("launches")
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,22 @@ class Launch:
 
 def read_launches(study_dir: Path) -> list[Launch]:
     """A study's launches, oldest first."""
-    path = study_dir / MANIFEST_FILE
+    path = own_path(study_dir / MANIFEST_FILE)
     try:
+        # The name may be the user's, whose own format_version says nothing about hqnn.
+        if not path.is_file() or b'"launches"' not in path.read_bytes():
+            return []
         return [Launch(**launch) for launch in read_json(path)["launches"]]
-    except FileNotFoundError:
-        return []
     except NewerFormatError:
         raise
     except (ValueError, KeyError, TypeError) as error:
-        logging.getLogger(__name__).warning("%s is damaged and ignored (%s).", path, error)
+        if _is_manifest(path):
+            logging.getLogger(__name__).warning("%s is damaged and ignored (%s).", path, error)
         return []
 
 
 def record_launch(study_dir: Path, launch: Launch) -> None:
     """Add a launch, in place of an earlier one of the same command. The caller holds the study's lock."""
     launches = [earlier for earlier in read_launches(study_dir) if earlier.arguments != launch.arguments]
-    replace_file(study_dir / MANIFEST_FILE, to_json({"launches": [vars(x) for x in (*launches, launch)]}))
+    content = to_json({"launches": [vars(each) for each in (*launches, launch)]})
+    write_own(study_dir / MANIFEST_FILE, content, _is_manifest)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hqnn.results.files import replace_file
+from hqnn.results.ownership import Recognises, starts_with, write_own
 from hqnn.results.study import Study, read_study, varying_keys
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ RESULTS_FILE = "results.csv"
 
 _SETTINGS = ("circuit", "qubits", "layers", "observable", "shots", "backend", "gradient", "seed")
 MAIN_METRICS = ("train_accuracy", "val_accuracy", "test_accuracy", "train_seconds", "circuit_executions")
+_FIRST_RELEASE_HEADER = "trial_id,state,circuit,qubits,layers,observable,shots,backend,gradient,seed,"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -63,8 +65,26 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 
-def write_results(study: Study) -> None:
-    write_csv(study.folder / RESULTS_FILE, *trial_table(study))
+def write_results(study: Study) -> Path:
+    columns, rows = trial_table(study)
+    is_earlier = is_table_with(_FIRST_RELEASE_HEADER, columns)
+    return write_own(study.folder / RESULTS_FILE, csv_text(columns, rows), is_earlier)
+
+
+def is_table_with(header_start: str, columns: Sequence[str]) -> Recognises:
+    """Recognises what `csv_text` wrote, unless it has gained a column or a remark."""
+
+    def recognises(path: Path) -> bool:
+        if not starts_with(header_start)(path):
+            return False
+        with path.open(newline="", encoding="utf-8", errors="replace") as file:
+            try:
+                header, *rows = csv.reader(file)
+            except csv.Error:
+                return False
+        return set(header) <= set(columns) and all(len(row) == len(header) for row in rows)
+
+    return recognises
 
 
 def load_study(folder: Path | str) -> "pd.DataFrame":

@@ -6,9 +6,10 @@ from math import isnan
 from pathlib import Path
 
 from hqnn.results import Study
-from hqnn.results.files import replace_file, to_json
+from hqnn.results.files import to_json
 from hqnn.results.mlflow.view import log_summary
-from hqnn.results.table import write_csv
+from hqnn.results.ownership import is_json_with, write_own
+from hqnn.results.table import csv_text, is_table_with
 from hqnn.voting.options import VoteOptions
 from hqnn.voting.vote import VoteResult
 
@@ -18,10 +19,8 @@ DETAILS_FILE = "vote.json"
 
 def write_vote(study: Study, options: VoteOptions, result: VoteResult) -> list[Path]:
     """Write the tables and the saved ensemble, and log them to MLflow. Returns the files."""
-    files = [study.folder / TABLE_FILE, study.folder / DETAILS_FILE]
-    write_csv(
-        files[0], [column for column in result.accuracies[0] if column != "by_split"], result.accuracies
-    )
+    columns = [column for column in result.accuracies[0] if column != "by_split"]
+    table = csv_text(columns, result.accuracies)
     tables = {
         name: [{key: None if _is_unknown(value) else value for key, value in row.items()} for row in rows]
         for name, rows in (
@@ -31,10 +30,13 @@ def write_vote(study: Study, options: VoteOptions, result: VoteResult) -> list[P
         )
     }
     left_out = [entry._asdict() for entry in result.left_out]
-    replace_file(
-        files[1],
-        to_json({"options": asdict(options), **tables, "left_out": left_out, "trials": study.revision()}),
+    details = to_json(
+        {"options": asdict(options), **tables, "left_out": left_out, "trials": study.revision()}
     )
+    files = [
+        write_own(study.folder / TABLE_FILE, table, is_table_with("group,pool,rule,size,", columns)),
+        write_own(study.folder / DETAILS_FILE, details, is_json_with("options")),
+    ]
     if result.saved:
         files.append(result.saved.save())
     log_summary(study.folder, "vote", asdict(options), _curves(result), files)

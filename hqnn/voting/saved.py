@@ -9,7 +9,8 @@ import numpy as np
 from ensemble import Combiner
 from hqnn.errors import UserError
 from hqnn.results import trial_dir
-from hqnn.results.files import NewerFormatError, read_json, replace_file, to_json
+from hqnn.results.files import NewerFormatError, read_json, to_json
+from hqnn.results.ownership import is_json_with, own_path, write_own
 
 ENSEMBLE_FILE = "ensemble.json"
 
@@ -51,13 +52,12 @@ class SavedEnsemble:
     def save(self) -> Path:
         content = vars(self) | {"combiner": self.combiner.to_dict()}
         del content["study_dir"]  # so that the folder can be moved
-        replace_file(self.study_dir / ENSEMBLE_FILE, to_json(content))
-        return self.study_dir / ENSEMBLE_FILE
+        return write_own(self.study_dir / ENSEMBLE_FILE, to_json(content), is_json_with("trial_ids"))
 
 
 def load_ensemble(path: Path | str) -> SavedEnsemble:
     """The ensemble that `hqnn vote` saved, given the study's folder or the file in it."""
-    file = Path(path) / ENSEMBLE_FILE if Path(path).is_dir() else Path(path)
+    file = own_path(Path(path) / ENSEMBLE_FILE) if Path(path).is_dir() else Path(path)
     try:
         content = read_json(file)
         return SavedEnsemble(file.parent, combiner=Combiner.from_dict(content.pop("combiner")), **content)

@@ -7,7 +7,7 @@ import pytest
 from ensemble import Interval
 from hqnn.cli import main
 from hqnn.report.blocks import Table
-from hqnn.report.export import save_latex
+from hqnn.report.export import table_latex
 from hqnn.results import TrialRecord, write_trial
 
 NAME = r"=<b id=x>$\frac$ & 50%_[y]"
@@ -19,8 +19,6 @@ def report(synthetic, tmp_path_factory):
     cells = synthetic.grid({"circuit": ["basic", NAME], "shots": [1024, "exact", 200], "seed": [0, 1]})
     synthetic.write_study(study, cells, lambda cell: 0.9 if cell["circuit"] == NAME else 0.6)
     write_trial(study, TrialRecord("f", "failed", {}, cells[0] | {"seed": 2}, error="<b id=x>oops</b>"))
-    (study / "report" / "figures").mkdir(parents=True)
-    (study / "report" / "figures" / "stale.png").touch()
     assert main(["report", str(study)]) == 0
     return study / "report"
 
@@ -42,7 +40,7 @@ def test_names_stay_text_in_csv_and_latex(report):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
 def test_latex_tables_compile_and_fit_a_column(report, tmp_path):
     long = Table("long", "", [{"row": row, "lead": Interval(-0.1, -0.2, 0.0)} for row in range(130)])
-    save_latex(long, tmp_path / "long.tex")
+    (tmp_path / "long.tex").write_text(table_latex(long))
     shutil.copytree(report / "tables", tmp_path, dirs_exist_ok=True)
     inputs = "".join(rf"\input{{{path.name}}}" for path in tmp_path.glob("*.tex"))
     preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"

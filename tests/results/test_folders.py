@@ -20,6 +20,8 @@ from hqnn.results import (
     write_trial,
 )
 
+BROKEN = "0123456789abcdef"
+
 
 def test_a_trial_reads_back_as_written(study, add_trial):
     record = add_trial(study, "a", facts={"confusion": [[1, 0], [1, 1]]})
@@ -71,13 +73,13 @@ def test_a_full_disk_gives_one_message_and_spoils_nothing(study, add_trial):
 )
 def test_a_damaged_folder_is_named_left_out_and_replaceable(study, add_trial, name, content, reason):
     sound = add_trial(study, "sound")
-    add_trial(study, "broken")
-    path = trial_dir(study, "broken") / name
+    add_trial(study, BROKEN)
+    path = trial_dir(study, BROKEN) / name
     path.unlink() if content is None else path.write_bytes(content)
     records, (message,) = read_trials(study)
     assert records == [sound]
     assert str(path.parent) in message and reason in message
-    add_trial(study, "broken")
+    add_trial(study, BROKEN)
     assert len(read_trials(study)[0]) == 2
 
 
@@ -94,8 +96,11 @@ def test_stray_files_are_ignored_and_a_copied_folder_is_not_counted_twice(study,
     (study / "trials" / "Thumbs.db").touch()
     (study / "trials" / ".ipynb_checkpoints").mkdir()
     shutil.copytree(trial_dir(study, "a"), trial_dir(study, "a copy"))
+    (study / "trials" / "my plots" / "trial.json").mkdir(parents=True)
+    assert read_trials(study) == ([record], [])
+    shutil.rmtree(trial_dir(study, "a"))
     records, (message,) = read_trials(study)
-    assert records == [record] and "renamed copy" in message
+    assert records == [] and "renamed copy" in message
 
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage(study, add_trial):
@@ -109,7 +114,7 @@ def test_the_manifest_keeps_each_command_once_and_survives_damage(study, caplog)
     for arguments in (["a"], ["b"], ["a"]):
         record_launch(study, Launch(arguments))
     assert [launch.arguments for launch in read_launches(study)] == [["b"], ["a"]]
-    (study / "study.json").write_text("{")
+    (study / "study.json").write_text((study / "study.json").read_text()[:-5])
     assert read_launches(study) == [] and "damaged" in caplog.text
 
 

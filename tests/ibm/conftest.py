@@ -1,3 +1,6 @@
+import time
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -27,3 +30,24 @@ def ring():
         return circuit, Parameters(*(torch.tensor(part, dtype=dtype) for part in values))
 
     return build
+
+
+@pytest.fixture
+def service(monkeypatch):
+    """The stand-in for IBM. The pauses between tries take next to no time."""
+    from hqnn.backends.ibm import budget, purchase, runtime
+
+    from .stand_in import Service
+
+    def no_network(*_, **__):
+        pytest.fail("a test reached for the network")
+
+    monkeypatch.setattr("socket.socket.connect", no_network)
+    monkeypatch.setattr("socket.getaddrinfo", no_network)
+    for module in (budget, purchase, runtime):
+        monkeypatch.setattr(module, "time", SimpleNamespace(sleep=lambda seconds: time.sleep(seconds / 1000)))
+    service = Service()
+    service.install(monkeypatch)
+    runtime.connect.cache_clear()
+    yield service
+    runtime.connect.cache_clear()

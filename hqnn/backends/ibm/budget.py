@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 
 from hqnn.backends.ibm.ledger import Job, Ledger
-from hqnn.backends.ibm.runtime import PAUSES, POLL_SECONDS, Device, JobUnknownError, connect
+from hqnn.backends.ibm.runtime import PAUSES, POLL_SECONDS, Device, NotFoundError, connect
 from hqnn.backends.ibm.usage import LONGEST_JOB_SECONDS, Usage, check_budget, device_time, is_rehearsal
 from hqnn.errors import UserError
 from hqnn.wording import count
@@ -94,7 +94,7 @@ def write_off(ledger: Ledger, job: Job) -> None:
     if job.state == "open" and is_rehearsal(job.device):
         ledger.release(job)
     else:
-        ledger.update(job, settled=True, state="failed" if job.state == "open" else job.state)
+        ledger.update(job, settled=True)
 
 
 def trace(ledger: Ledger, job: Job, device: Device, pauses: tuple[float, ...] = ()) -> None:
@@ -125,5 +125,5 @@ def _follow_up(ledger: Ledger, job: Job, account: str | None) -> None:
     try:
         if job.id and device.has_ended(job.id):
             settle(ledger, job, device)
-    except JobUnknownError:
+    except NotFoundError:
         write_off(ledger, job)

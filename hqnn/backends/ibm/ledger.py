@@ -171,7 +171,8 @@ class Ledger:
     @staticmethod
     def _read(path: Path) -> Job:
         try:
-            job = Job(**read_json(path) | {"name": path.stem})
+            job = Job(**read_json(path))
+            job.name = path.stem
             if not job.draw and job.content != "failed":  # older records keep these in their name
                 _, job.draw, part = job.name.split("-")
                 job.first_row = int(part) * (SHOTS_PER_JOB // job.shots)

@@ -13,7 +13,7 @@ from qiskit import QuantumCircuit
 
 from hqnn.backends.ibm.budget import settle, trace, write_off
 from hqnn.backends.ibm.ledger import Job, Ledger
-from hqnn.backends.ibm.runtime import PAUSES, Device, JobFailedError, JobUnknownError, RefusedError
+from hqnn.backends.ibm.runtime import PAUSES, Device, JobFailedError, NotFoundError, RefusedError
 from hqnn.backends.ibm.usage import is_rehearsal
 from hqnn.errors import UserError
 
@@ -92,10 +92,9 @@ def resume(ledger: Ledger, device: Device, job: Job, account: str | None) -> np.
             return None
         _cancel_copies(ledger, device, job)
     _say(f"Collecting job {job.id} from {job.device}.")
-    device.forget(job.id)  # only a new look-up tells an expired job from a failing poll
     try:
         return collect(ledger, device, job)
-    except JobUnknownError:
+    except NotFoundError:
         if job.limit is not None and job.account != account:
             raise UserError(
                 f"Job {job.id} was submitted with backend.account={job.account or 'null'}, and this account "

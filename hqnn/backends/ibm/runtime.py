@@ -36,8 +36,8 @@ class JobFailedError(UserError):
     """A job will never give results."""
 
 
-class JobUnknownError(JobFailedError):
-    """It has expired or was deleted, or it belongs to another account."""
+class NotFoundError(UserError):
+    """A job or its results have expired or were deleted, or they belong to another account."""
 
 
 class Device:
@@ -121,13 +121,7 @@ class Device:
                 raise JobFailedError(
                     self._without_token(f"Job {job_id} on {self.name} failed: {reason or 'no reason given'}")
                 )
-            try:
-                result = handle.result()
-            except RequestsApiError as error:
-                if error.status_code in _GONE:
-                    raise JobFailedError(f"The results of job {job_id} on {self.name} have expired") from None
-                raise
-            if result is None:
+            if (result := handle.result()) is None:
                 raise ValueError(
                     "IBM's reply was empty. If it stays so, delete the job at IBM to have it bought anew"
                 )
@@ -157,11 +151,11 @@ class Device:
                 return question()
             except UserError:
                 raise
-            except RuntimeJobNotFound:
-                raise JobUnknownError(f"{self.name} no longer knows the job") from None
             except Exception as error:
                 if self._service is None or (pause := next(remaining, None)) is None:
-                    raise UserError(self._without_token(f"{what}: {error}")) from None
+                    is_gone = isinstance(error, RuntimeJobNotFound) or _status(error) in _GONE
+                    kind = NotFoundError if is_gone else UserError
+                    raise kind(self._without_token(f"{what}: {error}")) from None
             time.sleep(pause)
 
     def _without_token(self, message: str) -> str:
@@ -176,12 +170,16 @@ def _stays(job_id: str) -> str:
 
 def _is_refusal(error: Exception) -> bool:
     """After a timeout or a server's error, the job may exist all the same."""
-    if isinstance(error, IBMInputValueError | IBMNotAuthorizedError):
-        return True
-    return any(
-        isinstance(cause, RequestsApiError) and cause.status_code // 100 == 4 and cause.status_code != 408
-        for cause in (error, error.__context__)
+    status = _status(error)
+    return isinstance(error, IBMInputValueError | IBMNotAuthorizedError) or (
+        status // 100 == 4 and status != 408
     )
+
+
+def _status(error: Exception) -> int:
+    """The HTTP status behind one of the client's errors, or -1."""
+    causes = error, error.__context__
+    return next((cause.status_code for cause in causes if isinstance(cause, RequestsApiError)), -1)
 
 
 @cache

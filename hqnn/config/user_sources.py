@@ -40,15 +40,16 @@ def library_folder(folder: Path) -> Path | None:
 
 @cache
 def library_version(folder: Path, top: str) -> str | None:
-    """The version of an installed package. None for pure Python that came from no package index."""
+    """An installed package's version and recorded hashes. None for pure Python from no package index."""
     for package in metadata.distributions(path=[str(folder)]):
         files = f"\n{package.read_text('RECORD') or ''}"
         if top in (package.read_text("top_level.txt") or "").split() or re.search(rf"\n{top}[/.]", files):
             is_direct = package.read_text("direct_url.json") and "conda" not in str(
                 package.read_text("INSTALLER")
             )
+            hashes = re.findall(rf"\n{top}(?:/.*)?\.py,(.+),", files)
             is_pure = not re.search(r"\.(so|pyd),", files)
-            return None if is_direct and is_pure else package.version
+            return None if is_direct and is_pure else " ".join([package.version, *sorted(hashes)])
     return None
 
 

@@ -117,6 +117,19 @@ def test_own_packages_count_wherever_they_are_installed(tiny, tmp_path, place, f
     assert ids[0] == ids[2] != ids[1]
 
 
+def test_a_library_that_is_installed_again_counts_but_refuses_no_model(tiny, tmp_path):
+    write("mine.py", NET.format(top="if False: import kit", inside="gain = 1"))
+    trials = []
+    for build in "ab":
+        write(f"{build}/site-packages/kit/__init__.py", "")
+        write(f"{build}/site-packages/kit-1.dist-info/METADATA", "Name: kit\nVersion: 1")
+        write(f"{build}/site-packages/kit-1.dist-info/RECORD", f"kit/__init__.py,sha256={build},0")
+        sys.path.insert(0, str(tmp_path / build / "site-packages"))
+        trials.append(train(tiny(model=MODEL)))
+    assert trials[0] != trials[1]
+    assert load_model(trials[0]).classes
+
+
 def test_moved_files_keep_their_id_and_never_borrow_anothers_helper(tiny):
     for name, gain in (("a", 1), ("b", 2), ("c", 1)):
         write(f"{name}/mine.py", NET.format(top="from knobs import GAIN", inside="gain = GAIN"))

@@ -79,13 +79,12 @@ def _exercise(model: Classifier) -> None:
     for block in blocks:
         vars(block)["forward"] = lambda rows: rows.new_zeros(*rows.shape[:-1], model.config.qubits)
     if model.config.has_circuit or not spends_device_time(model):
-        for is_training in (False, True):
-            try:
-                model.train(is_training)(probe_inputs(model))
-            except ChangedError:
-                raise
-            except UserError:  # it may take only real data, on which a mistake is reported
-                continue
+        try:
+            model.eval()(probe_inputs(model))
+        except ChangedError:
+            raise
+        except UserError:  # it may take only real data, on which a mistake is reported
+            return
 
 
 def _gates(gates: list[Any]) -> list[Any]:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from hqnn.errors import UserError
+from hqnn.wording import without_secrets
 
 
 def main(argv: list[str]) -> int:
@@ -20,7 +21,8 @@ def main(argv: list[str]) -> int:
     output_dir = _output_dir(Path(options.folder.removeprefix("output_dir=")))
 
     from hqnn.results import servers
-    from hqnn.results.mlflow.view import open_store, team_tracking_uri
+    from hqnn.results.mlflow.server import mlflow_server
+    from hqnn.results.mlflow.view import team_tracking_uri
     from hqnn.results.optuna.journal import open_journal
     from hqnn.results.optuna.view import rebuild
     from hqnn.results.study import study_folders
@@ -33,23 +35,28 @@ def main(argv: list[str]) -> int:
         print(f"Bringing the views of {output_dir} up to date", flush=True)
         for study_dir in study_folders(output_dir):
             refresh_views(study_dir)
-        stack.enter_context(
-            servers.serving(servers.optuna_app(open_journal(rebuild(output_dir, boards))), optuna_port)
-        )
-        if team_tracking_uri():
-            mlflow_address = f"{open_store(output_dir).address} (from MLFLOW_TRACKING_URI)"
-        else:
-            stack.enter_context(servers.serving(servers.mlflow_app(output_dir), mlflow_port))
-            mlflow_address = servers.address(mlflow_port)
 
         # A shell starts background jobs with SIGINT ignored; both signals are to stop the servers.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, signal.default_int_handler)
+        mlflow, mlflow_address, port = None, servers.address(mlflow_port), mlflow_port.getsockname()[1]
+        mlflow_port.close()
+        if team := team_tracking_uri(output_dir):
+            mlflow_address = f"{without_secrets(team)} (from MLFLOW_TRACKING_URI)"
+        else:
+            mlflow = stack.enter_context(mlflow_server(output_dir, port))
+        stack.enter_context(
+            servers.serving(servers.optuna_app(open_journal(rebuild(output_dir, boards))), optuna_port)
+        )
+        if mlflow:
+            mlflow.wait_until_ready()
         with suppress(KeyboardInterrupt):
             print(
                 f"MLflow  {mlflow_address}\nOptuna  {servers.address(optuna_port)}\nCtrl-C stops both.",
                 flush=True,
             )
+            if mlflow:
+                mlflow.watch()
             threading.Event().wait()
     return 0
 

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -11,7 +12,7 @@ from hqnn.results.files import StorageError
 from hqnn.results.folders import read_trials
 from hqnn.results.manifest import read_launches
 from hqnn.results.mlflow.run import StoreUnavailableError
-from hqnn.results.mlflow.view import open_store, sync_runs, warn_unavailable
+from hqnn.results.mlflow.view import RunTags, open_store, sync_runs, warn_unavailable
 from hqnn.results.record import TrialRecord
 from hqnn.results.study import Study, read_study
 from hqnn.results.table import RESULTS_FILE, write_results
@@ -24,6 +25,10 @@ _PATIENCE_WHEN_INTERRUPTED = 5.0
 _CATCH_UP = "No result is lost: the same command, or `hqnn ui`, catches it up."
 
 
+def _no_tags(study: Study) -> RunTags:
+    return {}
+
+
 class StudyViews:
     """For the one process that owns a study:
 
@@ -31,14 +36,16 @@ class StudyViews:
             views.add(record)  # once its folder is written
 
     Entering catches up with the folders and leaving flushes. In between the work happens on a
-    thread, so neither a slow MLflow server nor a dead one holds the sweep up.
+    thread, so neither a slow MLflow server nor a dead one holds the sweep up. `run_tags` gives
+    further tags of the study's runs; `refresh_views` must be given the same, or it removes them.
     """
 
-    def __init__(self, study_dir: Path) -> None:
+    def __init__(self, study_dir: Path, run_tags: Callable[[Study], RunTags] = _no_tags) -> None:
         trials, _ = read_trials(study_dir)
         self._study = Study(study_dir, [], read_launches(study_dir), [])
         self._trials = {trial.trial_id: trial for trial in trials}
         self._store = open_store(study_dir)
+        self._run_tags = run_tags
         self._changed = threading.Event()
         self._closing = threading.Event()
         self._table_lock = threading.Lock()
@@ -82,9 +89,11 @@ class StudyViews:
             if not last_round:
                 with suppress(StorageError):  # reported by the last write, if the disk is still full then
                     self._write_table()
+            study = self._snapshot()
+            tags = self._run_tags(study)
             pause = max(_SHORTEST_PAUSE, _PAUSE_PER_COST * (time.thread_time() - began))
             try:
-                sync_runs(self._store, self._snapshot())
+                sync_runs(self._store, study, tags)
                 warned = False
             except StoreUnavailableError as error:
                 if last_round or not warned:
@@ -92,11 +101,12 @@ class StudyViews:
                 warned, pause = True, max(pause, _RETRY_PAUSE)
                 self._changed.set()
             if last_round:
+                self._store.close()
                 return
             self._closing.wait(pause)
 
 
-def refresh_views(study_dir: Path) -> None:
+def refresh_views(study_dir: Path, run_tags: Callable[[Study], RunTags] = _no_tags) -> None:
     """Bring MLflow up to date with a study's folders, and `results.csv` if it is missing.
 
     Safe beside a running sweep, whose newer `results.csv` it never overwrites.
@@ -105,8 +115,8 @@ def refresh_views(study_dir: Path) -> None:
     study.warn_of_damage()
     if not (study_dir / RESULTS_FILE).exists():
         write_results(study)
-    store = open_store(study_dir)
-    try:
-        sync_runs(store, study)
-    except StoreUnavailableError as error:
-        warn_unavailable(store, error, "No result is lost.")
+    with closing(open_store(study_dir)) as store:
+        try:
+            sync_runs(store, study, run_tags(study))
+        except StoreUnavailableError as error:
+            warn_unavailable(store, error, "No result is lost.")

@@ -16,9 +16,9 @@ from pathlib import Path
 from synthetic_study import PAPER_GRID, grid, made_up_trials
 
 from hqnn.results import Predictions, TrialRecord, trial_dir, write_trial
+from hqnn.results.mlflow.database import ensure_database
 from hqnn.results.mlflow.remote import RemoteStore
-from hqnn.results.mlflow.run import trial_run
-from hqnn.results.mlflow.schema import ensure_database
+from hqnn.results.mlflow.trials import trial_run
 from hqnn.results.views import StudyViews
 
 _CLIENT_TRIALS = 50
@@ -34,14 +34,16 @@ def time_views(study: Path, trials: list[tuple[TrialRecord, Predictions]]) -> fl
 
 
 def time_client(study: Path, records: list[TrialRecord]) -> float:
-    """The same runs through MlflowClient into SQLite: four calls a run, import and connection left out."""
+    """The same runs through MlflowClient into SQLite: five calls a run, import and connection left out."""
     ensure_database(study / "client.db")
     os.chdir(study)  # the client puts artifacts under the working folder
-    store = RemoteStore(f"sqlite:///{study}/client.db", study.name)
+    store = RemoteStore(f"sqlite:///{study}/client.db", study)
     store.revisions()
     start = time.perf_counter()
-    store.put(trial_run(record, trial_dir(study, record.trial_id), None) for record in records)
-    return (time.perf_counter() - start) / len(records)
+    store.put(trial_run(record, trial_dir(study, record.trial_id), {}, False) for record in records)
+    seconds = time.perf_counter() - start
+    store.close()
+    return seconds / len(records)
 
 
 def time_report(study: Path) -> float:

@@ -36,15 +36,13 @@ def start_writer(study, trials):
 
 
 @pytest.fixture
-def read_back(tmp_path):
-    """MLflow keeps a connection per address, so each reading is of a fresh copy."""
+def read_back(tmp_path, user_of):
+    """A client for a snapshot of the store, and the study's runs by key."""
 
     def read(study):
-        from mlflow import MlflowClient
-
-        copy = tmp_path / f"{time.monotonic_ns()}.db"
-        shutil.copyfile(study.parent / "mlflow.db", copy)
-        client = MlflowClient(f"sqlite:///{copy}")
+        (copy := tmp_path / str(time.monotonic_ns())).mkdir()
+        shutil.copy(study.parent / "mlflow.db", copy)
+        client = user_of(copy).client
         runs = client.search_runs([client.get_experiment_by_name(study.name).experiment_id])
         by_key = {run.data.tags["hqnn.key"]: run for run in runs}
         assert len(by_key) == len(runs)
@@ -129,13 +127,65 @@ def test_a_moved_folder_keeps_the_artifacts_of_every_study(study, add_trial, rea
         assert Path(drawing).read_text(encoding="utf-8") == "0: ──RY─┤ <Z>"
 
 
-def test_a_damaged_database_is_reported_and_costs_no_result(study, add_trial, caplog):
-    study.parent.mkdir()
-    (study.parent / "mlflow.db").write_text("not a database" * 100)
-    with StudyViews(study) as views:
-        views.add(add_trial(study, "a"))
-    assert "delete it: it is rebuilt" in caplog.text
-    assert "complete" in (study / "results.csv").read_text()
+@pytest.mark.parametrize("place", ["original", "copy"])
+def test_nothing_done_in_mlflow_reaches_a_study_folder(study, add_trial, user_of, contents, tmp_path, place):
+    add_trial(study, "a")
+    refresh_views(study)
+    log_summary(study, "vote", {}, {"plurality": {3: 0.5}}, [study / "results.csv"])
+    before, copy = contents(study), shutil.copytree(study.parent, tmp_path / "copy")
+    user = user_of(study.parent if place == "original" else copy)
+    user.client.create_run(user.run("a").info.experiment_id)
+    for run in user.runs():
+        for name in {"new.txt", *user.files(run)}:
+            user.client.log_text(run.info.run_id, "logged over", name)
+            Path(run.info.artifact_uri.removeprefix("file://"), name).write_text("written in place")
+    assert contents(study) == before
+    user.collect_garbage()
+    assert not user.runs() and contents(study) == contents(copy / study.name) == before
+
+    refresh_views(study)
+    user = user_of(study.parent)
+    assert user.read(user.run("a"), "circuit.txt") == "0: ──RY─┤ <Z>"
+    assert user.files(user.run("summary/vote")) == {"results.csv"}
+
+
+def test_a_copy_and_its_original_go_separate_ways(study, add_trial, user_of, tmp_path):
+    add_trial(study, "a")
+    refresh_views(study)
+    user = user_of(study.parent)
+    user.annotate(user.run("a"))
+    user.annotate(by_hand := user.client.create_run("0"))
+    copy = shutil.copytree(study.parent, tmp_path / "copy")
+    refresh_views(copy / study.name)
+    user_of(copy).client.delete_run(by_hand.info.run_id)
+    user_of(copy).collect_garbage()
+    user = user_of(study.parent)
+    user.assert_annotated(user.run("a"))
+    user.assert_annotated(by_hand)
+
+
+def test_points_added_to_our_curves_stay_and_edited_tags_delete_nothing(study, add_trial, user_of, contents):
+    add_trial(study, "a")
+    refresh_views(study)
+    user = user_of(study.parent)
+    run_id = user.run("a").info.run_id
+    user.client.log_metric(run_id, "val_accuracy", 0.99, step=100)
+    outside = '{"tags": [], "files": ["../../first/trials/a/circuit.txt"], "outline": ""}'
+    user.client.set_tag(run_id, "hqnn.logged", outside)
+    add_trial(study, "a", metrics={"val_accuracy": 0.6}, epochs=[])
+    before = contents(study)
+    refresh_views(study)
+    assert user.curve(user.run("a"), "val_accuracy") == [(0, 0.6), (100, 0.99)]
+    assert user.run("a").data.metrics == {"val_accuracy": 0.99}
+    assert contents(study) == before
+
+
+def test_the_embedded_store_named_as_the_tracking_uri_is_not_a_team_s(study, add_trial, user_of, monkeypatch):
+    add_trial(study, "a", "failed", error="the whole message")
+    monkeypatch.chdir(study.parents[1])
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///outputs/mlflow.db")
+    refresh_views(study)
+    assert user_of(study.parent).run("a").data.tags["error"] == "the whole message"
 
 
 def test_two_studies_can_start_together_in_an_empty_folder(study, read_back):

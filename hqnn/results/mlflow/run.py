@@ -1,31 +1,42 @@
 """What an MLflow run holds, apart from the store that it goes to."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
-from hqnn.results.record import TrialRecord
+from hqnn.digest import digest
 
 KEY_TAG = "hqnn.key"
 REVISION_TAG = "hqnn.revision"
-
-# Tells the UI that the experiment holds training runs, not language-model traces.
-EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+LOGGED_TAG = "hqnn.logged"
+OUTDATED_TAG = "outdated"
+NAME_TAG = "mlflow.runName"
+SUMMARY_PREFIX = "summary/"
 
 # MLflow reports usage and fetches a catalogue of models unless told not to.
 OFFLINE_ENVIRONMENT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 
-_STATUS = {"complete": "FINISHED", "failed": "FAILED", "pruned": "KILLED"}
-_NAME_PARTS = {"model": "{}", "circuit": "{}", "qubits": "{}q", "layers": "{}l", "observable": "{}"}
 _LONGEST_TEXT = 5000
+
+Artifacts = Mapping[str, Path | bytes]
 
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `key` identifies it within its study; `revision` changes when its content does."""
+    """A finished run.
+
+    Attributes:
+        key: Identifies it within its study.
+        revision: Changes when its content does, and starts with `finished`.
+        name: Given once; from then on the name is the user's.
+        params: None takes back a parameter that was logged before.
+        files: By name, the file to copy or its content.
+    """
 
     key: str
     revision: str
@@ -36,7 +47,7 @@ class Run:
     params: Mapping[str, object]
     curves: Mapping[str, Mapping[int, float]]
     tags: Mapping[str, object]
-    artifacts: Path
+    files: Artifacts
 
     @property
     def milliseconds(self) -> tuple[int, int]:
@@ -45,74 +56,83 @@ class Run:
     def logged_params(self) -> dict[str, str]:
         return _as_logged(self.params)
 
-    def logged_tags(self) -> dict[str, str]:
-        own = {KEY_TAG: self.key, REVISION_TAG: self.revision, "mlflow.runName": self.name}
-        return _as_logged({**self.tags, **own})
+    def withdrawn_params(self) -> list[str]:
+        return [_legal_name(key) for key, value in self.params.items() if value is None]
 
-    def logged_points(self) -> list[tuple[str, float, int, int]]:
-        """Name, value, time and step of each point; every curve's last step comes last."""
-        # A curve keeps its time when a later evaluation is added, so that MLflow sees no new points.
+    def logged_tags(self, outline: str = "") -> dict[str, str]:
+        tags = _as_logged(self.tags)
+        logged = json.dumps({"tags": list(tags), "files": sorted(self.files), "outline": outline})
+        return tags | {KEY_TAG: self.key, REVISION_TAG: self.revision, LOGGED_TAG: logged}
+
+    def logged_curves(self) -> dict[str, list[tuple[float, int, int]]]:
+        """Value, time and step of each point. MLflow shows the last, which so has the latest time."""
         started, finished = self.milliseconds
-        return [
-            (_legal_name(name), float(value), started if len(curve) > 1 else finished, int(step))
-            for name, curve in self.curves.items()
-            for step, value in sorted(curve.items())
-            if value is not None and math.isfinite(value)
-        ]
+        curves = {}
+        for name, curve in self.curves.items():
+            steps = [step for step in sorted(curve) if curve[step] is not None and math.isfinite(curve[step])]
+            if steps:
+                curves[_legal_name(name)] = [
+                    (float(curve[step]), finished if step == steps[-1] else started, int(step))
+                    for step in steps
+                ]
+        return curves
+
+
+@dataclass(frozen=True)
+class Logged:
+    """What hqnn last put into a stored run. All else in that run is the user's.
+
+    Attributes:
+        finished: The `Run`'s, in milliseconds.
+        outline: See `outline`; empty where it was not recorded.
+    """
+
+    finished: int | None = None
+    tags: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    outline: str = ""
+
+    @classmethod
+    def from_tags(cls, tags: Mapping[str, str]) -> Self:
+        try:
+            finished = int(float(tags[REVISION_TAG].partition("/")[0]) * 1000)
+            if LOGGED_TAG not in tags:  # hqnn 0.1.0, where only these could come and go
+                if tags.get("state") == "failed":
+                    return cls(finished, ("error",), ("traceback.txt",))
+                return cls(finished, (), ("ensemble.json",) if tags[KEY_TAG] == "summary/vote" else ())
+            logged = json.loads(tags[LOGGED_TAG])
+            return cls(finished, tuple(logged["tags"]), tuple(logged["files"]), logged["outline"])
+        except (KeyError, ValueError, TypeError, OverflowError):  # cut short, or edited in the UI
+            return cls()
+
+    def has_files_of(self, run: Run) -> bool:
+        return self.finished == run.milliseconds[1] and set(self.files) == set(run.files)
+
+
+def outline(name: str, params: Iterable[str], metrics: Iterable[str]) -> str:
+    """Changes when someone renames a run, or adds a parameter or a metric to it."""
+    return digest([name, sorted(params), sorted(metrics)])
 
 
 class RunStore(Protocol):
-    """One study's MLflow experiment. Both methods raise `StoreUnavailableError`."""
+    """One study's MLflow experiment. Reading and writing raise `StoreUnavailableError`."""
 
     address: str
+    may_hold_rows: bool
+    """Whether files and messages that can hold training rows may go there."""
 
     def revisions(self) -> Mapping[str, str]:
         """By key, the revision of each run that the store holds in full."""
 
     def put(self, runs: Iterable[Run]) -> None:
-        """Add runs, each in place of any earlier one with its key."""
+        """Add runs or bring them up to date, keeping what users have added."""
+
+    def close(self) -> None:
+        """End the store's helper process, if it has one."""
 
 
 class StoreUnavailableError(Exception):
     """MLflow could not be read or written. The trial folders are unaffected."""
-
-
-def trial_revision(trial: TrialRecord, outdated: str | None) -> str:
-    return f"{trial.finished!r}/{outdated or 'current'}"
-
-
-def trial_run(trial: TrialRecord, folder: Path, outdated: str | None) -> Run:
-    curves: dict[str, dict[int, float]] = {}
-    for step, epoch in enumerate(trial.epochs, start=1):
-        for name, value in epoch.items():
-            curves.setdefault(name, {})[step] = value
-    # MLflow's tables show a curve's last point, which must be the figure in results.csv.
-    last = len(trial.epochs)
-    for name, value in trial.metrics.items():
-        curve = curves.setdefault(name, {})
-        curve[last if curve.get(last, value) == value else last + 1] = value
-
-    parts = [
-        form.format(trial.params[k]) for k, form in _NAME_PARTS.items() if trial.params.get(k) is not None
-    ]
-    tags = {
-        "trial_id": trial.trial_id,
-        "state": trial.state,
-        "outdated": outdated or "no",
-        "error": trial.error,
-    }
-    return Run(
-        key=trial.trial_id,
-        revision=trial_revision(trial, outdated),
-        name="-".join([*parts, trial.trial_id[:8]]),
-        status=_STATUS[trial.state],
-        started=trial.started,
-        finished=trial.finished,
-        params=trial.shown_params(),
-        curves=curves,
-        tags=tags | {f"{kind}_fingerprint": value for kind, value in trial.fingerprints.items()},
-        artifacts=folder,
-    )
 
 
 def _as_logged(values: Mapping[str, object]) -> dict[str, str]:
@@ -121,5 +141,6 @@ def _as_logged(values: Mapping[str, object]) -> dict[str, str]:
     }
 
 
+@cache
 def _legal_name(name: str) -> str:
     return re.sub(r"[^\w./ -]", "_", name)[:250]

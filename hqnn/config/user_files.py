@@ -55,6 +55,10 @@ class UserFiles:
         data = [content for path, content in self.contents.items() if path not in self._sources]
         return digest([user_sources.bare_code(tuple(self._sources.values()), entries), data])
 
+    def unexpected(self) -> dict[str, str]:
+        """The files that were read although the id does not know them."""
+        return {path: content for path, content in self.contents.items() if path not in self.expected}
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """Import the user's modules anew, so that no edit is missed and no other model's state is left."""
@@ -150,6 +154,10 @@ class UserFiles:
         self._hidden = self._take_modules(top) | self._hidden
 
     def _take_modules(self, only: str | None = None) -> dict[str, ModuleType]:
+        return {name: sys.modules.pop(name) for name in self.own_modules(only)}
+
+    def own_modules(self, only: str | None = None) -> list[str]:
+        """The names of the user's modules that are imported now."""
         taken = []
         for name, module in list(sys.modules.items()):
             top = name.partition(".")[0]
@@ -161,7 +169,7 @@ class UserFiles:
             file = members.get("__file__") or next((f"{folder}{os.sep}__init__.py" for folder in folders), "")
             if file.endswith(".py") and (top in self._installed or not _is_installed(file)):
                 taken.append(name)
-        return {name: sys.modules.pop(name) for name in taken}
+        return taken
 
 
 def file_digest(path: Path) -> str:

@@ -7,8 +7,11 @@ from pathlib import Path
 from safetensors import SafetensorError
 from torch import Tensor
 
+from hqnn.config.user_files import UserFiles
 from hqnn.results.files import replacing
+from hqnn.training.fingerprint import changed_files
 from hqnn.training.loop import Progress, Trainer
+from hqnn.training.own_state import OwnState
 from hqnn.training.stored import read_tensors, tensor_bytes
 
 # Epochs that are quicker than this are cheaper to repeat than to save.
@@ -18,28 +21,42 @@ _COUNTS = ("epochs", "seconds", "train_executions", "val_executions")
 
 
 class Checkpoint:
-    def __init__(self, study_dir: Path, trial_id: str) -> None:
+    """`files` is the run of the user's code, if the trial has any."""
+
+    def __init__(self, study_dir: Path, trial_id: str, files: UserFiles | None = None) -> None:
+        self._files = files
+        self._own: OwnState | None = None
         self.path = study_dir / "checkpoints" / f"{trial_id}.safetensors"
         self._saved = time.monotonic()
 
     def save(self, trainer: Trainer) -> None:
         if time.monotonic() - self._saved < MIN_SECONDS_BETWEEN_SAVES:
             return
+        if self._own and not self._own.is_restorable():
+            return
         tensors = _live_tensors(trainer)
         if trainer.progress.val_outputs is not None:
             tensors["val_outputs"] = trainer.progress.val_outputs
         counts = {name: getattr(trainer.progress, name) for name in _COUNTS}
+        if self._own and self._files:
+            counts |= {"attributes": json.dumps(self._own.attributes()), "files": self._files.unexpected()}
         with replacing(self.path) as partial:
             partial.write_bytes(tensor_bytes(tensors, counts))
         self._saved = time.monotonic()
 
     def restore(self, trainer: Trainer) -> None:
         """Load the last saved epoch. Without a sound file the trial starts afresh, to the same result."""
+        self._own = OwnState(trainer.model, self._files) if self._files else None
         self._saved = time.monotonic()
         try:
             tensors, counts = read_tensors(self.path)
         except (FileNotFoundError, SafetensorError, json.JSONDecodeError):
             return
+        if self._own and self._files:
+            if changed_files(counts["files"]):
+                return
+            self._files.contents |= counts["files"]
+            self._own.restore(json.loads(counts["attributes"]))
         for name, tensor in _live_tensors(trainer).items():
             tensor.copy_(tensors[name])
         outputs = tensors["val_outputs"].to(trainer.model.config.device) if "val_outputs" in tensors else None

@@ -43,9 +43,9 @@ def fit(
 
 
 def _train(trainer: Trainer, on_epoch: OnEpoch | None, checkpoint: Checkpoint | None) -> Progress:
+    trainer.warm_up()
     if checkpoint:
         checkpoint.restore(trainer)
-    trainer.warm_up()
     progress = trainer.progress
     for epoch in range(1, trainer.config.epochs + 1):
         if epoch > len(progress.epochs):

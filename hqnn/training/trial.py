@@ -74,10 +74,8 @@ def _train(
     started, config = time.time(), prepared.config
     splits = prepared.splits()
     model = new_model(config, splits.train.features.shape[1:], splits.classes, study_dir)
-    checkpoint = Checkpoint(study_dir, prepared.trial_id)
-    # A user's code can keep state anywhere, so only starting again is sure to give the same result.
-    resumable = None if references(config) else checkpoint
-    progress = fit(model, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=resumable)
+    checkpoint = Checkpoint(study_dir, prepared.trial_id, read if references(config) else None)
+    progress = fit(model, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=checkpoint)
 
     metrics: dict[str, float] = {"train_seconds": progress.seconds}
     facts, predictions, drawing = dict(progress.facts), None, None
@@ -101,7 +99,7 @@ def _train(
         with repeatable_threads(threads):
             files[WEIGHTS_FILE] = weights_bytes(model, prepared.code.source)
         files[preprocessing.FILE_NAME] = splits.preprocessor.save
-    if late := {path: content for path, content in read.contents.items() if path not in prepared.code.files}:
+    if late := read.unexpected():
         facts["files_read"] = late
     if config.has_circuit:
         from hqnn.training.survey import draw_circuits

@@ -200,21 +200,62 @@ def test_data_saved_after_planning_is_not_trained_on():
     assert not Path("study").exists()
 
 
+STATE = """
+import functools, itertools
+RNG, FIXED, SEEN, COUNT = np.random.default_rng(0), torch.rand(()), [], itertools.count()
+STREAM = torch.Generator().manual_seed(0)
+class Tally:
+    total = 0
+    @classmethod
+    def add(cls):
+        cls.total += 1
+        return cls.total
+def counter(n=0):
+    def count():
+        nonlocal n
+        n += 1
+        return n
+    return count
+count, first = counter(), functools.cache(random.random)
+"""
+
+
 @pytest.mark.parametrize(
-    "gain", ["self.steps", "np.random.random()", "random.random()", "RNG.random()", "FIXED"]
+    ("gain", "resumes"),
+    [
+        *((gain, True) for gain in ("self.steps", "np.random.random()", "random.random()", "FIXED")),
+        *(
+            (gain, False)
+            for gain in ("RNG.random()", "SEEN.append(1) or len(SEEN)", "next(COUNT)", "count()")
+        ),
+        *(
+            (gain, False)
+            for gain in ("Tally.add()", "first()", "torch.rand((), generator=STREAM)", "FIXED.add_(1)")
+        ),
+    ],
 )
-def test_own_state_and_randomness_survive_an_interruption(tiny, monkeypatch, gain):
+def test_own_state_and_randomness_survive_an_interruption(tiny, monkeypatch, gain, resumes):
     monkeypatch.setattr(checkpoint, "MIN_SECONDS_BETWEEN_SAVES", 0)
-    top = "RNG, FIXED = np.random.default_rng(0), torch.rand(())"
-    write("mine.py", NET.format(top=top, inside=f"gain = {gain} if self.training else 1"))
+    write("mine.py", NET.format(top=STATE, inside=f"gain = ({gain}) if self.training else 1"))
     config = tiny(model=MODEL)
     whole = run_trial(config, "whole")
     with pytest.raises(ZeroDivisionError):
         run_trial(config, "study", on_epoch=lambda epoch, _: not 1 / (epoch - 2))
     random.random(), np.random.random()  # noqa: NPY002
     states = pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
-    assert run_trial(config, "study").epochs == whole.epochs
+    again = run_trial(config, "study")
+    assert (again.epochs, "resumed_after_epoch" in again.facts) == (whole.epochs, resumes)
     assert pickle.dumps((random.getstate(), np.random.get_state())) == states  # noqa: NPY002
+
+
+def test_an_own_circuit_resumes(tiny, monkeypatch):
+    monkeypatch.setattr(checkpoint, "MIN_SECONDS_BETWEEN_SAVES", 0)
+    write("mine.py", CIRCUIT)
+    config = tiny(model="vqc", circuit={"function": "mine.py:turns"}, shots=20)
+    with pytest.raises(ZeroDivisionError):
+        run_trial(config, "study", on_epoch=lambda epoch, _: not 1 / (epoch - 2))
+    again = run_trial(config, "study")
+    assert (again.epochs, again.facts["resumed_after_epoch"]) == (run_trial(config, "whole").epochs, 2)
 
 
 @pytest.mark.parametrize("settings", [{}, {"shots": 20}, {"shots": 20, "backend": "lima"}], ids=str)

@@ -28,13 +28,21 @@ def build_ansatz(config: CircuitConfig, qubits: int, layers: int, interleaved: b
             "should start with layers"
         )
     shape = tuple({"layers": layers, "qubits": qubits}[n] if isinstance(n, str) else n for n in config.shape)
-    return Ansatz(shape, partial(_own_layer, config, qubits, interleaved))
+    # Bound now, so that the model keeps its function when an edited file is loaded for another.
+    function = load_function("circuit.function", config.function)
+    return Ansatz(shape, partial(_own_layer, function, config, qubits, interleaved))
 
 
-def _own_layer(config: CircuitConfig, qubits: int, interleaved: bool, weights: Any, index: int) -> None:
+def _own_layer(
+    function: Callable[..., Any],
+    config: CircuitConfig,
+    qubits: int,
+    interleaved: bool,
+    weights: Any,
+    index: int,
+) -> None:
     assert config.function is not None
     if interleaved or index == 0:
-        function = load_function("circuit.function", config.function)
         hint = f". It was given weights of circuit.shape={list(config.shape)} and {qubits} wires"
         with blaming("circuit.function", config.function, hint):
             function(

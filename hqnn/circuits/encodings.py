@@ -18,6 +18,7 @@ class Encoding:
     def __init__(self, config: EncodingConfig, n_features: int, qubits: int, layers: int) -> None:
         self.config = config
         self.kind = "own" if config.function else config.name
+        self._function = load_function("encoding.function", config.function) if config.function else None
         self.qubits = qubits
         self.chunks = [range(at, min(at + qubits, n_features)) for at in range(0, n_features, qubits)]
         self.per_layer = config.per_layer or math.ceil(len(self.chunks) / layers)
@@ -72,8 +73,7 @@ class Encoding:
                 _ROTATIONS["xyz"[turn % 3]](angles[..., feature], wire)
 
     def _own(self, inputs: Tensor) -> None:
-        assert self.config.function is not None
-        function = load_function("encoding.function", self.config.function)
+        assert self.config.function is not None and self._function is not None
         hint = f". It was given inputs of shape {tuple(inputs.shape)}; read feature i as inputs[..., i]"
         with blaming("encoding.function", self.config.function, hint):
-            function(self.config.scale * inputs, list(range(self.qubits)), **self.config.options)
+            self._function(self.config.scale * inputs, list(range(self.qubits)), **self.config.options)

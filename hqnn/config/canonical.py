@@ -21,7 +21,7 @@ def canonical_config(config: TrialConfig) -> TrialConfig:
         changes |= {"circuit": _circuit(config), "encoding": _encoding(config.encoding)}
         changes["eval_backend"] = tuple(dict.fromkeys(name.lower() for name in config.eval_backend))
     else:
-        changes |= {"eval_backend": (), "diagnostics": False}
+        changes |= {"eval_backend": (), "diagnostics": False, "encoding": _encoding(config.encoding)}
     if isinstance(config.model, OwnModelConfig):
         changes["model"] = replace(config.model, function=_absolute(config.model.function))
     changes |= {key: getattr(_DEFAULT, key) for key in _unused(config) if "." not in key}
@@ -66,6 +66,13 @@ def _unused(config: TrialConfig) -> set[str]:
     keys: set[str] = set()
     if config.control == "tuned" or config.model.name == "svm":
         keys.add("trainer")
+    if config.control == "classical" and (config.model.name, config.encoding.name) == (
+        "dressed",
+        "amplitude",
+    ):
+        # The encoding sets the width of the layer before the circuit, which the control must keep.
+        unread = {f"encoding.{key}" for key in _unused_by_encoding(config.encoding)}
+        return keys | unread | {*_CIRCUIT_KEYS} - {"encoding"}
     if not config.has_circuit:
         return keys | {*_CIRCUIT_KEYS} | (set() if config.model.quantum else {"qubits"})
     keys |= {f"circuit.{key}" for key in _unused_by_circuit(config)}

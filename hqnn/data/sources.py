@@ -39,7 +39,8 @@ def source_stamp(config: DataConfig) -> int:
     try:
         files = _loader(config).list_files(path) if config.name in ("idx", "images") else [path]
         states = zip(files, map(os.stat, files), strict=True)
-        return hash(tuple((file, state.st_mtime_ns, state.st_size) for file, state in states))
+        # A copy can keep the size and the time of modification, but not the time of change.
+        return hash(tuple((file, at.st_mtime_ns, at.st_ctime_ns, at.st_size) for file, at in states))
     except OSError as error:
         raise _unreadable(config, error) from error
 

@@ -7,6 +7,7 @@ import random
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -381,3 +382,22 @@ for model in ("mlp", "vqc"):
     assert "ensemble.binary" in counted
     assert not [name for name in quantum if name not in counted and not name.startswith(harmless)]
     assert not {"hqnn.models.layer", "hqnn.models.quantum", "hqnn.circuits", "hqnn.tracing"} & {*classical}
+
+
+def test_a_loaded_circuit_keeps_its_gates_when_an_edit_is_trained(tiny):
+    write("mine.py", CIRCUIT)
+    config = tiny(model="vqc", circuit={"function": "mine.py:turns"}, encoding={"function": "mine.py:arcs"})
+    function = load_model(train(config)).circuit.function
+    write("mine.py", CIRCUIT.replace("RY", "RX"))
+    train(config)
+    assert {gate.name for gate in function.example().operations} == {"RY"}
+
+
+def test_data_replaced_with_its_size_and_date_kept_is_read_again():
+    config, ids = load_config({"model": "linear", "data": {"name": "npz", "path": "rows.npz"}}), set()
+    for seed in range(2):
+        np.savez("rows.npz", x=np.random.default_rng(seed).random((60, 3)), y=np.arange(60) % 2)
+        os.utime("rows.npz", ns=(0, 0))
+        ids.add(prepare_trial(config).trial_id)
+        time.sleep(0.02)  # a tick of the file system's clock
+    assert len(ids) == 2

@@ -36,11 +36,8 @@ def main(argv: list[str]) -> int:
         for study_dir in study_folders(output_dir):
             refresh_views(study_dir)
 
-        # A shell starts background jobs with SIGINT ignored; both signals are to stop the servers.
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, signal.default_int_handler)
         mlflow, mlflow_address, port = None, servers.address(mlflow_port), mlflow_port.getsockname()[1]
-        mlflow_port.close()
+        mlflow_port.close()  # MLflow's server opens the port itself
         if team := team_tracking_uri(output_dir):
             mlflow_address = f"{without_secrets(team)} (from MLFLOW_TRACKING_URI)"
         else:
@@ -50,6 +47,10 @@ def main(argv: list[str]) -> int:
         )
         if mlflow:
             mlflow.wait_until_ready()
+
+        # A shell starts background jobs with SIGINT ignored; both signals are to stop the servers.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             print(
                 f"MLflow  {mlflow_address}\nOptuna  {servers.address(optuna_port)}\nCtrl-C stops both.",

@@ -90,11 +90,13 @@ def test_the_servers_are_closed_to_the_outside_and_end_on_kill_9(study, add_tria
         ui.kill()
 
 
-@pytest.mark.parametrize("problem", ["holds no study", "--optuna-port"])
-def test_an_empty_folder_or_a_taken_port_gets_one_message(study, add_trial, capsys, problem):
+@pytest.mark.parametrize("problem", ["holds no study", "--optuna-port", "Cannot serve"])
+def test_an_empty_folder_a_taken_port_or_a_damaged_store_gets_one_message(study, add_trial, capsys, problem):
     if problem != "holds no study":
         add_trial(study, "a")
+        (study.parent / "mlflow.db").write_text("not a database" * 100)
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        ports = ["--mlflow-port", "0", "--optuna-port", str(taken.getsockname()[1])]
+        port = taken.getsockname()[1] if problem == "--optuna-port" else 0
+        ports = ["--mlflow-port", "0", "--optuna-port", str(port)]
         assert main(["ui", str(study.parent), *ports]) == 2
     assert problem in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """`mlflow server` for an output folder, in child processes that end with this one."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,13 +13,11 @@ from pathlib import Path
 
 from hqnn.errors import UserError
 from hqnn.results import tether
-from hqnn.results.mlflow import server_hooks
+from hqnn.results.mlflow import database, server_hooks
 from hqnn.results.mlflow.artifacts import ARTIFACTS_FOLDER
 from hqnn.results.mlflow.client_process import this_hqnn
-from hqnn.results.mlflow.database import DATABASE_FILE
-from hqnn.results.mlflow.run import OFFLINE_ENVIRONMENT
+from hqnn.results.mlflow.run import OFFLINE_ENVIRONMENT, StoreUnavailableError
 from hqnn.results.servers import LOOPBACK
-from hqnn.wording import without_secrets
 
 _FEATURES_OFF = {"MLFLOW_ENABLE_AI_GATEWAY": "false", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 _LOG_FILE = "server.log"
@@ -41,17 +40,26 @@ class MlflowServer:
         raise self._failure()
 
     def _failure(self) -> UserError:
-        lines = (self._scratch / _LOG_FILE).read_text(errors="replace").strip().splitlines()
-        reasons = [line for line in lines if "error" in line.lower() or "Exception:" in line] or [
-            "no message"
-        ]
-        return UserError(f"MLflow's server stopped: {without_secrets(reasons[-1].strip())}")
+        log = (self._scratch / _LOG_FILE).read_text(errors="replace")
+        reasons = re.findall(r"(?:Error:|Exception:|\[ERROR\]) (.+)", log) or ["it gave no reason"]
+        return UserError(f"MLflow's server stopped: {reasons[-1]}")
+
+
+def _check_database(path: Path) -> None:
+    """The server would migrate another schema in place, with no backup."""
+    try:
+        with database.explaining(), database.connect(path) as db:
+            if database.schema_revision(db) != database.installed_revision():
+                raise StoreUnavailableError("its schema is not that of the installed MLflow")
+    except StoreUnavailableError as error:
+        raise UserError(f"Cannot serve {path}: {error}.") from error
 
 
 @contextmanager
 def mlflow_server(output_dir: Path, port: int) -> Iterator[MlflowServer]:
+    _check_database(output_dir / database.DATABASE_FILE)
     options = {
-        "--backend-store-uri": f"sqlite:///output/{DATABASE_FILE}",
+        "--backend-store-uri": f"sqlite:///output/{database.DATABASE_FILE}",
         "--default-artifact-root": (output_dir / ARTIFACTS_FOLDER).as_uri(),
         "--host": LOOPBACK,
         "--port": port,

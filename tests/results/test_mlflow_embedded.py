@@ -134,11 +134,11 @@ def test_nothing_done_in_mlflow_reaches_a_study_folder(study, add_trial, user_of
     log_summary(study, "vote", {}, {"plurality": {3: 0.5}}, [study / "results.csv"])
     before, copy = contents(study), shutil.copytree(study.parent, tmp_path / "copy")
     user = user_of(study.parent if place == "original" else copy)
-    user.client.create_run(user.run("a").info.experiment_id)
+    user.annotate(user.client.create_run(user.run("a").info.experiment_id))
     for run in user.runs():
-        for name in {"new.txt", *user.files(run)}:
-            user.client.log_text(run.info.run_id, "logged over", name)
+        for name in {"new.txt", *user.files(run)} - {"plots"}:
             Path(run.info.artifact_uri.removeprefix("file://"), name).write_text("written in place")
+            user.client.log_text(run.info.run_id, "logged over", name)
     assert contents(study) == before
     user.collect_garbage()
     assert not user.runs() and contents(study) == contents(copy / study.name) == before

@@ -62,10 +62,11 @@ class DistributionProgram(Program):
     @cached_property
     def _marginal_indexes(self) -> list[Tensor]:
         size = 2 ** len(self.circuit.measured)
-        return [
-            torch.tensor(marginal_index(self.circuit, wires, np.arange(size)))
-            for wires in self.circuit.marginals
-        ]
+        with torch.inference_mode(False):  # a later call may need them for a gradient
+            return [
+                torch.tensor(marginal_index(self.circuit, wires, np.arange(size)))
+                for wires in self.circuit.marginals
+            ]
 
 
 def sampled_run(draws: Draws, circuit: Circuit, like: Tensor) -> Run:

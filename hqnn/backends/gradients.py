@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,15 @@ import torch
 from torch import Tensor
 
 from hqnn.backends.interface import Backend, Program, Run, Shots
-from hqnn.engine.circuit import AngleMap, Circuit, Parameters
+from hqnn.backends.tangents import refuse_second_derivative, with_tangents
+from hqnn.engine.circuit import AngleMap, Circuit, Parameters, squared_norms
+from hqnn.engine.derivatives import has_tangent
 from hqnn.errors import UnsupportedCircuitError, UserError
 
 GRADIENT_METHODS = ("auto", "adjoint", "matched", "parameter_shift", "spsa")
 SPSA_STEP = 0.1  # radians; a smaller step has less bias and more shot noise
 _SHIFTED_ANGLES_AT_ONCE = 2**24
+_NORM_TOLERANCE = 1e-3
 _NO_VALUES = torch.empty(0)
 
 
@@ -65,6 +68,23 @@ class DifferentiableCircuit:
         return self.backend.prepare(self.circuit.with_free_angles())
 
     def __call__(self, parameters: Parameters, request: Request) -> Tensor:
+        device = parameters.batched.device.type
+        if torch.is_autocast_enabled(device):  # it would round a state to three digits
+            with torch.autocast(device, enabled=False):
+                return self(parameters, request)
+        if request.shots is not None and parameters.amplitudes is not None:
+            _require_unit_norm(parameters.amplitudes)
+        if not any(map(has_tangent, parameters)):
+            return self._run(parameters, request)
+        if request.method != "adjoint":
+            raise UnsupportedCircuitError(
+                f"Forward-mode derivatives are exact, so they need gradient=adjoint, not {request.method}."
+            )
+        return with_tangents(
+            partial(self._run, request=request), parameters, self.circuit.angles, self.shiftable
+        )
+
+    def _run(self, parameters: Parameters, request: Request) -> Tensor:
         request.count_executions(parameters.batched.shape[0])
         if torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in parameters):
             return _Differentiate.apply(self, request, *parameters)
@@ -75,7 +95,9 @@ class DifferentiableCircuit:
 class _Differentiate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, owner: DifferentiableCircuit, request: Request, *parts: Any) -> Tensor:
-        parameters, shots = Parameters(*parts), _seeded(request.shots)
+        # Copies, since a buffer may be refilled or a weight changed before the backward pass.
+        copies = [None if part is None else part.clone().requires_grad_(part.requires_grad) for part in parts]
+        parameters, shots = Parameters(*copies), _seeded(request.shots)
         by_pullback = request.method in ("adjoint", "matched")
         if not by_pullback and parameters.amplitudes is not None and parameters.amplitudes.requires_grad:
             raise UnsupportedCircuitError(
@@ -83,20 +105,18 @@ class _Differentiate(torch.autograd.Function):
                 "AmplitudeEmbedding or StatePrep; use gradient=adjoint or gradient=matched."
             )
         run = owner.program.run(parameters, shots, by_pullback)
-        ctx.save_for_backward(*parts)
         # Not the values: they will refer to `ctx`, and that cycle would keep the saved states alive.
-        ctx.state = owner, request, shots, Run(_NO_VALUES, run.pullback, run.variance)
+        ctx.state = owner, request, parameters, shots, Run(_NO_VALUES, run.pullback, run.variance)
         return run.values
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         if torch.is_grad_enabled():
-            raise UnsupportedCircuitError(
-                "QuantumLayer gives first derivatives only: create_graph=True is refused."
-            )
-        owner, request, shots, run = ctx.state
-        parameters, angles = Parameters(*ctx.saved_tensors), owner.circuit.angles
-        trainable = owner.trainable(request.blocks)
+            refuse_second_derivative("create_graph=True")
+        if has_tangent(upstream):
+            refuse_second_derivative("the tangent of a gradient")
+        owner, request, parameters, shots, run = ctx.state
+        angles, trainable = owner.circuit.angles, owner.trainable(request.blocks)
         shifts = min(len(trainable), 1) if request.method == "spsa" else len(trainable)
         request.count_executions(2 * shifts * upstream.shape[0])
         if request.method in ("adjoint", "matched"):
@@ -114,6 +134,14 @@ class _Differentiate(torch.autograd.Function):
             None,
             None,
             *(gradient if needed else None for gradient, needed in zip(gradients, wanted, strict=True)),
+        )
+
+
+def _require_unit_norm(amplitudes: Tensor) -> None:
+    norms = squared_norms(amplitudes.detach()).sqrt()
+    if len(wrong := norms[(norms - 1).abs() > _NORM_TOLERANCE]):
+        raise UnsupportedCircuitError(
+            f"Shots cannot be drawn from a state of norm {wrong[0]:.4g}; prepare it with normalize=True."
         )
 
 

@@ -5,9 +5,9 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+from hqnn.circuits.own import OwnFunction
 from hqnn.config.canonical import with_family_defaults
 from hqnn.config.circuit import FAMILIES, CircuitConfig
-from hqnn.config.user_code import blaming, load_function
 from hqnn.errors import UserError
 
 
@@ -28,23 +28,11 @@ def build_ansatz(config: CircuitConfig, qubits: int, layers: int, interleaved: b
             "should start with layers"
         )
     shape = tuple({"layers": layers, "qubits": qubits}[n] if isinstance(n, str) else n for n in config.shape)
-    # Bound now, so that the model keeps its function when an edited file is loaded for another.
-    function = load_function("circuit.function", config.function)
-    return Ansatz(shape, partial(_own_layer, function, config, qubits, interleaved))
+    function = OwnFunction("circuit.function", config.function, config.options)
+    hint = f". It was given weights of circuit.shape={list(config.shape)} and {qubits} wires"
+    return Ansatz(shape, partial(_own_layer, partial(function, qubits=qubits, hint=hint), interleaved))
 
 
-def _own_layer(
-    function: Callable[..., Any],
-    config: CircuitConfig,
-    qubits: int,
-    interleaved: bool,
-    weights: Any,
-    index: int,
-) -> None:
-    assert config.function is not None
+def _own_layer(function: Callable[[Any], None], interleaved: bool, weights: Any, index: int) -> None:
     if interleaved or index == 0:
-        hint = f". It was given weights of circuit.shape={list(config.shape)} and {qubits} wires"
-        with blaming("circuit.function", config.function, hint):
-            function(
-                weights[index : index + 1] if interleaved else weights, list(range(qubits)), **config.options
-            )
+        function(weights[index : index + 1] if interleaved else weights)

@@ -7,8 +7,8 @@ import pennylane as qml
 import torch
 from torch import Tensor
 
+from hqnn.circuits.own import OwnFunction
 from hqnn.config.circuit import EncodingConfig
-from hqnn.config.user_code import blaming, load_function
 from hqnn.errors import UserError
 
 _ROTATIONS = {"x": qml.RX, "y": qml.RY, "z": qml.RZ}
@@ -18,7 +18,7 @@ class Encoding:
     def __init__(self, config: EncodingConfig, n_features: int, qubits: int, layers: int) -> None:
         self.config = config
         self.kind = "own" if config.function else config.name
-        self._function = load_function("encoding.function", config.function) if config.function else None
+        self._own = config.function and OwnFunction("encoding.function", config.function, config.options)
         self.qubits = qubits
         self.chunks = [range(at, min(at + qubits, n_features)) for at in range(0, n_features, qubits)]
         self.per_layer = config.per_layer or math.ceil(len(self.chunks) / layers)
@@ -59,8 +59,9 @@ class Encoding:
         elif self.kind == "amplitude":
             used = (inputs.shape[-1] - 1).bit_length()
             qml.AmplitudeEmbedding(inputs, range(self.qubits - used, self.qubits), normalize=True)
-        else:
-            self._own(inputs)
+        elif self._own:
+            hint = f". It was given inputs of shape {tuple(inputs.shape)}; read feature i as inputs[..., i]"
+            self._own(self.config.scale * inputs, self.qubits, hint)
 
     def _rotate(self, inputs: Tensor, chunks: Sequence[range], is_first: bool) -> None:
         if is_first and self.config.axis == "z":  # RZ leaves |0⟩ as it is
@@ -71,9 +72,3 @@ class Encoding:
         for turn, chunk in enumerate(chunks, "xyz".index(self.config.axis)):
             for wire, feature in enumerate(chunk):
                 _ROTATIONS["xyz"[turn % 3]](angles[..., feature], wire)
-
-    def _own(self, inputs: Tensor) -> None:
-        assert self.config.function is not None and self._function is not None
-        hint = f". It was given inputs of shape {tuple(inputs.shape)}; read feature i as inputs[..., i]"
-        with blaming("encoding.function", self.config.function, hint):
-            self._function(self.config.scale * inputs, list(range(self.qubits)), **self.config.options)

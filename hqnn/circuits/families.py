@@ -92,23 +92,29 @@ def _tree_layer(config: CircuitConfig, qubits: int, weights: Any, index: int) ->
         entangle(config.entangler, pair)
 
 
+_Placed = tuple[type, tuple[int, ...], int | None]  # a gate, its wires, and the column of its weight
+
+
 @cache
-def _random_layout(seed: int, qubits: int, layers: int) -> list[list[qml.operation.Operator]]:
-    """PennyLane's own layout, split by layer. Each rotation's angle is the column of its weight."""
+def _random_layout(seed: int, qubits: int, layers: int) -> tuple[tuple[_Placed, ...], ...]:
+    """PennyLane's own layout, split by layer. It is immutable, so that a replay need not compare it."""
     columns = np.tile(np.arange(qubits), (layers, 1))
     with qml.QueuingManager.stop_recording():
-        gates = qml.RandomLayers(columns, wires=range(qubits), seed=seed).decomposition()
-    ends = [at + 1 for at, gate in enumerate(gates) if gate.data == (qubits - 1,)]
-    return [gates[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        parts = qml.RandomLayers(columns, wires=range(qubits), seed=seed).decomposition()
+    gates = tuple((type(g), tuple(map(int, g.wires)), int(g.data[0]) if g.data else None) for g in parts)
+    ends = [at + 1 for at, (_, _, column) in enumerate(gates) if column == qubits - 1]
+    return tuple(gates[start:end] for start, end in zip([0, *ends], ends, strict=False))
 
 
-def _random_layer(config: CircuitConfig, layout: Sequence[Sequence[Any]], weights: Any, index: int) -> None:
+def _random_layer(
+    config: CircuitConfig, layout: Sequence[Sequence[_Placed]], weights: Any, index: int
+) -> None:
     allowed = pairs(config.topology, weights.shape[1], index)
     rng = np.random.default_rng([config.seed, index])
-    for gate in layout[index]:
-        if gate.num_params:
-            type(gate)(weights[index, int(gate.data[0])], wires=gate.wires)
+    for kind, wires, column in layout[index]:
+        if column is not None:
+            kind(weights[index, column], wires=wires)
         elif config.topology == "auto":
-            entangle(config.entangler, (int(gate.wires[0]), int(gate.wires[1])))
+            entangle(config.entangler, (wires[0], wires[1]))
         else:
             entangle(config.entangler, allowed[rng.integers(len(allowed))])

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import pennylane as qml
 import torch
@@ -25,6 +26,16 @@ class CircuitFunction:
         self.encoding = Encoding(config.encoding, n_features, config.qubits, config.layers)
         interleaved = self.encoding.kind == "reupload"
         self.ansatz = build_ansatz(config.circuit, config.qubits, config.layers, interleaved)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The rest is built again, since a user's file cannot be imported by name."""
+        return {"config": self.config, "n_features": self.n_features}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        CircuitFunction.__init__(self, state["config"], state["n_features"])
+
+    def __deepcopy__(self, _: dict[int, Any]) -> "CircuitFunction":
+        return self  # nothing in it changes, and a copy must not read a user's file again
 
     def __call__(self, inputs: Tensor, weights: Tensor) -> list[qml.measurements.ExpectationMP]:
         self.gates(inputs, weights)

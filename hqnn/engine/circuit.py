@@ -59,6 +59,11 @@ class Parameters(NamedTuple):
         )
 
 
+def squared_norms(amplitudes: Tensor) -> Tensor:
+    """Of each input's state, as (batch, 1). Every exact output is proportional to it."""
+    return (amplitudes.conj() * amplitudes).real.sum(1, keepdim=True)
+
+
 @dataclass(frozen=True)
 class Circuit:
     """Gates on wires 0..n_wires-1, then one measurement in the computational basis.
@@ -75,6 +80,7 @@ class Circuit:
     parities: tuple[Wires, ...] = ()
     marginals: tuple[Wires, ...] = ()
     prepared: Wires = ()
+    has_complex_state: bool = False  # if not, the gradient of the amplitudes' imaginary parts goes unused
 
     @cached_property
     def measured(self) -> Wires:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -21,11 +21,13 @@ from hqnn.backends.interface import Backend
 from hqnn.backends.registry import get_backend
 from hqnn.engine.circuit import Circuit
 from hqnn.errors import UnsupportedCircuitError, UserError
-from hqnn.tracing.tracer import Bound, Tracer
+from hqnn.models.weights import QNodeWeights
+from hqnn.tracing.binding import Bound
+from hqnn.tracing.tracer import Tracer
+from hqnn.tracing.transforms import check_wrappers
 
 Initialiser = Callable[[Tensor], Tensor]
 
-_IDEAL_DEVICES = ("default.", "lightning.", "reference.qubit", "null.qubit")
 _MOST_PROGRAMS = 64
 
 
@@ -57,6 +59,8 @@ class QuantumLayer(torch.nn.Module):
         _check_qnode(qnode, weight_shapes)
         self.qnode = qnode
         self.executions = 0
+        self._assigned_weights: dict[str, Tensor] = {}
+        self._own_weights: MutableMapping[str, Tensor] | None = None
         self._requested_gradient = gradient
         self.set_backend(backend)
         for name, size in weight_shapes.items():
@@ -70,8 +74,21 @@ class QuantumLayer(torch.nn.Module):
         self._weight_names = tuple(weight_shapes)
 
     @property
-    def qnode_weights(self) -> dict[str, Tensor]:
-        return {name: getattr(self, name) for name in self._weight_names}
+    def qnode_weights(self) -> MutableMapping[str, Tensor]:
+        """What the QNode is given. Assign to an entry, or to the whole, to use other tensors."""
+        given: Any = self._modules.get(
+            "qnode_weights", self._own_weights
+        )  # torch files a ParameterDict there
+        return QNodeWeights(self, self._weight_names, self._assigned_weights) if given is None else given
+
+    @qnode_weights.setter
+    def qnode_weights(self, weights: MutableMapping[str, Tensor]) -> None:
+        self._own_weights = weights
+
+    @property
+    def why_called(self) -> str | None:
+        """Why the latest batch needed a call of the QNode's function, which is slower than a replay."""
+        return self._cache.tracer.why_called
 
     @property
     def gradient(self) -> str:
@@ -112,12 +129,9 @@ class QuantumLayer(torch.nn.Module):
                 run(bound.parameters, request) for run in self._cache.prepared(bound.circuits, self.backend)
             ]
             outputs = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
-        outputs = bound.layout.arrange(bound.mixing(outputs) if bound.mixing else outputs, batch_shape)
-        return (
-            outputs.to(inputs.dtype)
-            if outputs.dtype != inputs.dtype and inputs.is_floating_point()
-            else outputs
-        )
+        outputs = bound.outputs(outputs, batch_shape)
+        dtype = inputs.dtype if inputs.is_floating_point() else torch.float32
+        return outputs if outputs.dtype == dtype else outputs.to(dtype)
 
     def extra_repr(self) -> str:
         return f"backend={self.backend.name}, gradient={self.gradient}, shots={self.qnode.shots.total_shots}"
@@ -129,10 +143,11 @@ class QuantumLayer(torch.nn.Module):
         if inputs.dtype not in (torch.float32, torch.float64):
             if inputs.is_complex():
                 raise UnsupportedCircuitError(f"Inputs must be real, not {inputs.dtype}.")
-            inputs = inputs.float()
+            is_exact = inputs.is_floating_point() or torch.equal(inputs.float().to(inputs.dtype), inputs)
+            inputs = inputs.float() if is_exact else inputs.double()  # float32 rounds a timestamp by minutes
         arguments = {"inputs": inputs.flatten(0, -2) if inputs.ndim > 2 else inputs}
-        for name in self._weight_names:
-            arguments[name] = getattr(self, name).to(inputs)
+        for name, weight in self.qnode_weights.items():
+            arguments[name] = weight.to(inputs)
         return self._cache.tracer.bind(arguments)
 
     def _count(self, executions: int) -> None:
@@ -142,7 +157,8 @@ class QuantumLayer(torch.nn.Module):
         return {**super().__getstate__(), "qnode": _PortableQNode(self.qnode), "_cache": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({**state, "_cache": _Cache(state["qnode"])})
+        unassigned = {"_assigned_weights": {}, "_own_weights": None}  # version 0.1 saved neither
+        super().__setstate__({**unassigned, **state, "_cache": _Cache(state["qnode"])})
 
 
 class _Cache:
@@ -196,16 +212,7 @@ def _check_qnode(qnode: qml.QNode, weights: Iterable[str]) -> None:
         raise UserError(
             f"The QNode must take `inputs` and exactly the weights in weight_shapes: {error}."
         ) from None
-    device = qnode.device
-    if not device.name.startswith(_IDEAL_DEVICES) or getattr(device, "readout_err", None):
-        raise UnsupportedCircuitError(
-            f"The noise or hardware of the device {device.name} would be ignored. Put the QNode on "
-            "default.qubit and choose where it runs with `backend`."
-        )
-    if qnode.shots.has_partitioned_shots:
-        raise UnsupportedCircuitError(
-            f"The shot vector {qnode.shots} is not supported; give one number of shots."
-        )
+    check_wrappers(qnode)
 
 
 def _initial_weight(name: str, shape: tuple[int, ...], initial: Initialiser | Tensor | None) -> Tensor:

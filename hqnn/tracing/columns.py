@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -53,19 +54,24 @@ def _as_rows(tensor: Tensor, batch: int | None) -> Tensor:
 class Columns:
     """`angles[i]` gives `tensors[i]` in terms of the columns of the `shared` and `batched` blocks."""
 
-    def __init__(self, recording: Recording, tensors: list[Tensor], batch: int) -> None:
+    def __init__(
+        self, recording: Recording, tensors: list[Tensor], batch: int, with_arithmetic: bool
+    ) -> None:
         self._examples, self._batch = recording.examples, batch
         self._from_inputs = _descendants(recording, INPUTS)
-        polynomials = Polynomials(recording)
+        polynomials = Polynomials(recording, with_arithmetic)
         sums = []
         for tensor in tensors:
             value = recording.value_of(tensor)
-            if value is None and tensor.ndim == 0:
+            if value is None and tensor.ndim == 0 and with_arithmetic:
                 sums.append([(float(tensor), ())])
                 continue
             value = value or recording.add_constant(tensor)
             sums.append(self._locate(polynomials.of(value)) or self._locate(polynomials.as_source(value)))
         self._lay_out(sums)
+        # Before they are added up, since large ones may cancel. NumPy's maximum keeps a NaN.
+        constants = [sum(abs(value) for value, places in terms if not places) for terms in sums]
+        self.largest_constant = float(np.max(constants, initial=0.0))
 
     def _locate(self, terms: list[Term]) -> Any:
         """Each term as (coefficient, ((view, column), …)); None unless that is the same for every input."""

@@ -8,6 +8,7 @@ from pennylane.operation import Operator
 from pennylane.ops import Controlled, ControlledOp, Evolution, Exp
 from torch import Tensor
 
+from hqnn.engine.derivatives import is_differentiated
 from hqnn.errors import UnsupportedCircuitError
 
 # PennyLane decomposes these numerically, with branches and singular points that spoil gradients.
@@ -17,7 +18,7 @@ _BY_MATRIX = (qml.QubitUnitary, qml.ControlledQubitUnitary, qml.BlockEncode, qml
 def decompose(operation: Operator, name: str) -> list[Operator]:
     """`name` is what the user knows the operation as."""
     tensors = [value for value in operation.data if isinstance(value, Tensor)]
-    trainable = any(tensor.requires_grad for tensor in tensors)
+    trainable = any(map(is_differentiated, tensors))
     if trainable and isinstance(operation, _BY_MATRIX):
         raise UnsupportedCircuitError(
             f"{name} has a matrix or state that needs a gradient; write it with rotation gates."

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from math import pi
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from torch import Tensor
 from hqnn.engine.circuit import Angle, Gate
 from hqnn.errors import UnsupportedCircuitError
 from hqnn.tracing.decomposition import decompose
+from hqnn.tracing.extremes import LARGEST_ANGLE
 
 _ROTATIONS: dict[str, tuple[Any, ...]] = {
     "RX": ("RX",),
@@ -43,7 +43,6 @@ class GateList:
         self.wires: dict[Hashable, None] = {}
         self.prepared: tuple[Hashable, ...] = ()
         self.amplitudes: Tensor | None = None
-        self.is_random = False
         with qml.QueuingManager.stop_recording():
             for operation in operations:
                 self._add(operation, operation.name)
@@ -56,14 +55,14 @@ class GateList:
             ]
         elif name in _FIXED:
             gates = [Gate(axis, wires, Angle(value)) for axis, value in _FIXED[name]]
+            if name == written_as == "GlobalPhase":  # it still gives the outputs its batch axis, or its NaN
+                self._angle(operation.data[0])
         elif name in ("CNOT", "CZ"):
             gates = [Gate(name, wires)]
         elif isinstance(operation, qml.StatePrep) and not self.prepared:
             self._prepare(operation)
             return
         else:
-            if isinstance(operation, qml.RandomLayers):
-                self.is_random |= not isinstance(operation.hyperparameters["seed"], Integral)
             for part in decompose(operation, name if name == written_as else f"{name} (in {written_as})"):
                 self._add(part, written_as)
             return
@@ -73,9 +72,9 @@ class GateList:
 
     def _angle(self, value: Any) -> Angle:
         if not isinstance(value, Tensor):
-            if np.ndim(value) == 0:
+            if np.ndim(value) == 0 and abs(value) <= LARGEST_ANGLE[torch.float32]:
                 return Angle(float(np.real_if_close(value)))
-            value = torch.tensor(np.asarray(value))
+            value = torch.tensor(np.asarray(value) + 0.0)
         self.tensors.append(value.real if value.is_complex() else value)
         return Angle(shared=((len(self.tensors) - 1, 1.0),))
 

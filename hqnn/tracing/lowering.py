@@ -1,17 +1,21 @@
 """One call of a QNode's function, turned into gates, settings and TorchLayer's output layout."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import pennylane as qml
 from pennylane.measurements import MeasurementProcess, ProbabilityMP
+from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
 from hqnn.engine.circuit import Angle, Circuit, Gate
 from hqnn.errors import UnsupportedCircuitError
 from hqnn.tracing.gates import GateList
+from hqnn.tracing.known import SEEDED_TEMPLATES
 from hqnn.tracing.measurements import Labels, Readout, plan_readout
+from hqnn.tracing.transforms import as_the_device_gets_it, check_wrappers, transformed
 
 
 class Layout(NamedTuple):
@@ -19,8 +23,11 @@ class Layout(NamedTuple):
 
     stacked: int = 0
     is_scalar: bool = False
+    keeps_axis: bool = False  # a lone input's outputs are those of a batch of one
 
     def arrange(self, outputs: Tensor, batch_shape: Sequence[int]) -> Tensor:
+        if self.keeps_axis and not batch_shape:
+            batch_shape = (1,)
         if self.stacked:
             parts = outputs.unflatten(1, (self.stacked, -1)).transpose(0, 1)
             return parts.reshape(self.stacked, *batch_shape, parts.shape[-1])
@@ -35,6 +42,12 @@ class Lowered(NamedTuple):
     layout: Layout
     wires: Labels
     batch: int
+    written: QuantumScript  # before any transform
+
+    def is_seeded(self, expects_template: bool) -> bool:
+        """Whether all random templates have a seed. One that is expected but not seen may have none."""
+        seeds = _seeds(self.written.operations)
+        return all(isinstance(seed, Integral) for seed in seeds) and bool(seeds or not expects_template)
 
     def circuits(self, angles: list[Angle], n_shared: int, n_batched: int) -> tuple[Circuit, ...]:
         """One circuit per setting, with `angles[i]` in place of `gates.tensors[i]`."""
@@ -59,6 +72,7 @@ class Lowered(NamedTuple):
                 tuple(tuple(sorted(numbered(wires))) for wires in setting.parities),
                 tuple(map(numbered, setting.marginals)),
                 numbered(self.gates.prepared),
+                self.gates.amplitudes is not None and self.gates.amplitudes.is_complex(),
             )
             for setting in self.readout.settings
         )
@@ -66,14 +80,15 @@ class Lowered(NamedTuple):
 
 def lower(qnode: qml.QNode, arguments: dict[str, Tensor]) -> Lowered:
     """Call the QNode's function; `arguments["inputs"]` is (features,) or (batch, features)."""
+    check_wrappers(qnode)
     with qml.queuing.AnnotatedQueue() as queue:
         returned = qnode.func(**arguments)
-    tape = QuantumScript.from_queue(queue, qnode.shots)
+    written = QuantumScript.from_queue(queue, qnode.shots)
     measured = _flatten(returned)
-    if not measured or list(map(id, measured)) != list(map(id, tape.measurements)):
+    if not measured or list(map(id, measured)) != list(map(id, written.measurements)):
         raise UnsupportedCircuitError("A QNode must return all its measurements, in the order it makes them.")
-    tape = _transformed(tape, qnode)
-    gates, all_wires = GateList(tape.operations), _wire_order(tape, qnode)
+    tape = transformed(written, qnode)
+    gates, all_wires = GateList(tape.operations), _wire_order(tape, written, qnode)
     readout = plan_readout(tape.measurements, all_wires)
     used = {*gates.wires, *(wire for setting in readout.settings for wire in setting.basis)}
     if stray := used.difference(all_wires):
@@ -81,9 +96,10 @@ def lower(qnode: qml.QNode, arguments: dict[str, Tensor]) -> Lowered:
             f"The wires {sorted(stray, key=str)} are not on the device, which has {all_wires}."
         )
     wires = tuple(wire for wire in all_wires if wire in used)
-    return Lowered(
-        gates, readout, _layout(returned, readout.widths), wires, _batch(gates, arguments["inputs"])
-    )
+    inputs = arguments["inputs"]
+    batch = len(inputs) if inputs.ndim == 2 else 1
+    layout = _layout(returned, readout.widths, _is_batched(gates, inputs, batch, readout.widths))
+    return Lowered(gates, readout, layout, wires, batch, written)
 
 
 def _flatten(returned: Any) -> list[Any]:
@@ -92,51 +108,57 @@ def _flatten(returned: Any) -> list[Any]:
     return [leaf for part in returned for leaf in _flatten(part)]
 
 
-def _transformed(tape: QuantumScript, qnode: qml.QNode) -> QuantumScript:
-    if not qnode.compile_pipeline:
-        return tape
-    tapes, finish = qnode.compile_pipeline((tape,))
-    token = object()
-    try:
-        if len(tapes) == 1 and finish((token,))[0] is token:
-            return tapes[0]
-    except (TypeError, AttributeError):  # it tried to compute with the results
-        pass
-    names = ", ".join(getattr(step.tape_transform, "__name__", str(step)) for step in qnode.compile_pipeline)
-    raise UnsupportedCircuitError(
-        f"QNode transforms that split a circuit or change its results are not supported: {names}."
-    )
-
-
-def _wire_order(tape: QuantumScript, qnode: qml.QNode) -> Labels:
+def _wire_order(tape: QuantumScript, written: QuantumScript, qnode: qml.QNode) -> Labels:
+    """`written` is `tape` before its transforms."""
     if qnode.device.wires is not None:
         return tuple(qnode.device.wires)
+    if any(isinstance(each, ProbabilityMP) and not each.wires for each in tape.measurements):
+        # All wires are measured: those that are left after the device's decomposition, in its own order.
+        (final, *_), _ = as_the_device_gets_it(written, qnode)
+        places = dict(zip(final.wires, final.map_to_standard_wires().wires, strict=True))
+        return tuple(sorted(places, key=places.__getitem__))
     count = len(tape.wires)
     return tuple(range(count) if set(tape.wires) == set(range(count)) else tape.wires)
 
 
-def _layout(returned: Any, widths: list[int]) -> Layout:
+def _seeds(operation: Any) -> list[Any]:
+    if isinstance(operation, SEEDED_TEMPLATES):
+        return [operation.hyperparameters["seed"]]
+    if isinstance(operation, Operator):
+        return _seeds([*operation.hyperparameters.values(), *getattr(operation, "operands", ())])
+    return [seed for part in operation for seed in _seeds(part)] if type(operation) in (list, tuple) else []
+
+
+def _layout(returned: Any, widths: list[int], keeps_axis: bool) -> Layout:
+    """`keeps_axis` says that a gate got a batch, so that each result has that axis even for a lone input."""
+    keeps_axis &= isinstance(returned, MeasurementProcess) or min(widths) > 1
     if isinstance(returned, MeasurementProcess):
-        return Layout(is_scalar=not isinstance(returned, ProbabilityMP))
+        return Layout(is_scalar=not isinstance(returned, ProbabilityMP), keeps_axis=keeps_axis)
     if not isinstance(returned, tuple) or len(returned) == 1:
-        return Layout()
+        return Layout(keeps_axis=keeps_axis)
     remaining = iter(widths)
     sizes = [sum(next(remaining) for _ in _flatten(part)) for part in returned]
     if len(set(sizes)) > 1:
         raise UnsupportedCircuitError(
             f"A returned tuple is stacked, so its parts need one size, not {sizes}; return a list."
         )
-    return Layout(stacked=len(sizes))
+    return Layout(stacked=len(sizes), keeps_axis=keeps_axis)
 
 
-def _batch(gates: GateList, inputs: Tensor) -> int:
-    batch = len(inputs) if inputs.ndim == 2 else 1
+def _is_batched(gates: GateList, inputs: Tensor, batch: int, widths: list[int]) -> bool:
+    """Whether any gate has one parameter per input."""
     shapes = {tuple(tensor.shape) for tensor in gates.tensors}
     if gates.amplitudes is not None:
         shapes.add(tuple(gates.amplitudes.shape[:-1]))
+    advice = "The QNode receives the whole batch: feature i is inputs[..., i]."
     if wrong := shapes - {(), (batch,)}:
         raise UnsupportedCircuitError(
             f"A gate got parameters of shape {wrong.pop()} from inputs of shape {tuple(inputs.shape)}. "
-            "The QNode receives the whole batch: feature i is inputs[..., i]."
+            + advice
         )
-    return batch
+    if (batch,) not in shapes and batch > 1 and not any(width % batch for width in widths):
+        raise UnsupportedCircuitError(
+            f"No gate got a parameter for each of the {batch} inputs, and TorchLayer would deal one "
+            f"distribution out among them. {advice}"
+        )
+    return (batch,) in shapes

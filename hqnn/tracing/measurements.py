@@ -10,7 +10,8 @@ import torch
 from pennylane.measurements import ExpectationMP, MeasurementProcess, ProbabilityMP
 from torch import Tensor
 
-from hqnn.engine.circuit import Angle, Gate
+from hqnn.engine.circuit import Angle, Gate, squared_norms
+from hqnn.engine.derivatives import is_differentiated
 from hqnn.errors import UnsupportedCircuitError
 
 Labels = tuple[Any, ...]
@@ -32,15 +33,19 @@ class Setting:
 class Mixing(NamedTuple):
     """Each output is its constant plus a weighted sum of readings, one entry of the other arrays per term."""
 
-    constant: Tensor
+    constant: Tensor | None  # the weight of the identity, whose expectation is the state's squared norm
+    n_outputs: int
     output: Tensor
     reading: Tensor
     weight: Tensor
 
-    def __call__(self, readings: Tensor) -> Tensor:
+    def __call__(self, readings: Tensor, amplitudes: Tensor | None) -> Tensor:
         terms = readings[:, self.reading] * self.weight.to(readings)
-        constant = self.constant.to(readings).expand(len(readings), -1)
-        return constant.index_add(1, self.output.to(readings.device), terms)
+        outputs = readings.new_zeros(len(readings), self.n_outputs)
+        if self.constant is not None:
+            norms = 1 if amplitudes is None else squared_norms(amplitudes)
+            outputs = outputs + norms * self.constant.to(readings)
+        return outputs.index_add(1, self.output.to(readings.device), terms)
 
 
 class Readout(NamedTuple):
@@ -86,8 +91,9 @@ def plan_readout(measurements: Sequence[MeasurementProcess], all_wires: Labels) 
     output, reading = np.concatenate(
         [np.add.outer(s, np.arange(n)) for s, n in zip(spans, counts, strict=True)], 1
     )
-    arrays = (np.repeat(constants, widths), output, reading, np.repeat([term[-1] for term in terms], counts))
-    return Readout(settings, Mixing(*map(torch.tensor, arrays)), widths)
+    constant = torch.tensor(np.repeat(constants, widths)) if any(constants) else None
+    arrays = (output, reading, np.repeat([term[-1] for term in terms], counts))
+    return Readout(settings, Mixing(constant, sum(widths), *map(torch.tensor, arrays)), widths)
 
 
 def _place(word: dict[Hashable, str], is_marginal: bool, settings: list[Setting]) -> tuple[int, bool, int]:
@@ -111,7 +117,7 @@ def _pauli_words(measurement: MeasurementProcess) -> list[tuple[dict[Hashable, s
         )
     words = []
     for word, weight in observable.pauli_rep.items():
-        if isinstance(weight, Tensor) and (weight.requires_grad or weight.ndim):
+        if isinstance(weight, Tensor) and (is_differentiated(weight) or weight.ndim):
             raise UnsupportedCircuitError(
                 f"A coefficient of the {observable.name} observable is trainable or batched; return each "
                 "term's expectation and weight them outside the QNode."

@@ -31,6 +31,7 @@ _MOVES = frozenset(
 _CASTS = frozenset({"to", "type", "double", "float", "as_tensor"})
 _ARITHMETIC = frozenset({"neg", "add", "radd", "sub", "rsub", "mul", "rmul", "multiply", "div", "truediv"})
 _OPERANDS = (Value, Tensor, int, float)
+_PRECISE = (torch.float32, torch.float64)  # the rounding of a coarser type is part of the result
 _MOST_TERMS = 8
 
 
@@ -49,8 +50,10 @@ class Term(NamedTuple):
 
 
 class Polynomials:
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
+    """Without arithmetic, every value is just a choice of one source's elements."""
+
+    def __init__(self, recording: Recording, with_arithmetic: bool) -> None:
+        self._recording, self._with_arithmetic = recording, with_arithmetic
         self._known: dict[Value, list[Term]] = {}
 
     def of(self, value: Value) -> list[Term]:
@@ -81,10 +84,11 @@ class Polynomials:
     def _interpret(self, call: Call, value: Value) -> list[Term] | None:
         examples = self._recording.examples
         result = examples[value]
-        if not all(examples[read].is_floating_point() for read in (value, *call.reads)):
+        if not all(examples[read].dtype in _PRECISE for read in (value, *call.reads)):
             return None
         name = call.name.strip("_")
-        if name in _ARITHMETIC and not call.kwargs and all(isinstance(a, _OPERANDS) for a in call.args):
+        is_arithmetic = self._with_arithmetic and name in _ARITHMETIC and not call.kwargs
+        if is_arithmetic and all(isinstance(operand, _OPERANDS) for operand in call.args):
             return _arithmetic(name, [self._operand(operand, result.shape) for operand in call.args])
         if not (call.args and isinstance(call.args[0], Value) and len(call.reads) == 1):
             return None

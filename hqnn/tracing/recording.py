@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor
@@ -50,19 +51,27 @@ class Recording(TorchFunctionMode):
         self.calls: list[Call] = []
         self.guards: dict[Value, bool] = {}
         self.examples = {Value(None, index): tensor for index, tensor in enumerate(arguments)}
-        self.constants: list[tuple[Tensor, int]] = []
+        self._constants: list[tuple[Tensor, int]] = []
+        self._grad_mode = torch.is_grad_enabled()
         self._values = {id(tensor): value for value, tensor in self.examples.items()}
         self.is_replayable = len(self._values) == len(self.examples)
 
     def value_of(self, tensor: Tensor) -> Value | None:
-        """Where `tensor` came from; None for a constant, which is watched for changes from then on."""
+        """Where `tensor` came from; None for a constant."""
         value = self._values.get(id(tensor))
         if value is None:
             if tensor.requires_grad or tensor.is_inference():
                 self.is_replayable = False
             else:
-                self.constants.append((tensor, tensor._version))
+                self._constants.append((tensor, tensor._version))
         return value
+
+    def covers(self, results: Iterable[Tensor | None]) -> bool:
+        """Whether, now that the function has returned, a replay would give its `results` again."""
+        for tensor in results:
+            if tensor is not None:
+                self.value_of(tensor)
+        return self.is_replayable and all(tensor._version == version for tensor, version in self._constants)
 
     def add_constant(self, tensor: Tensor) -> Value:
         """Make a constant one of the values that a replay gives."""
@@ -82,15 +91,18 @@ class Recording(TorchFunctionMode):
         tensors: list[Tensor] = []
         reads: list[Value] = []
 
-        def noted(tensor: Tensor) -> Any:
+        def noted(tensor: Any) -> Any:
+            # Constants are copied, since the function may refill one through NumPy before it returns.
+            if isinstance(tensor, np.ndarray):
+                return tensor.copy()
             tensors.append(tensor)
             value = self.value_of(tensor)
             if value is None:
-                return tensor
+                return tensor.clone()
             reads.append(value)
             return value
 
-        call = Call(func, name, _substitute(args, Tensor, noted), _substitute(kwargs, Tensor, noted), reads)
+        call = Call(func, name, *_substitute((args, kwargs), (Tensor, np.ndarray), noted), reads)
         if not (reads and self.is_replayable):
             return func(*args, **kwargs)
         versions = [tensor._version for tensor in tensors]
@@ -101,7 +113,9 @@ class Recording(TorchFunctionMode):
         return result
 
     def _record(self, call: Call, result: Any) -> bool:
-        if not torch.is_grad_enabled() or "unique" in call.name or call.name == "register_hook":
+        if torch.is_grad_enabled() != self._grad_mode or "unique" in call.name:
+            return False
+        if call.name.endswith("_") and not call.name.endswith("__"):  # such as detach_ and requires_grad_
             return False
         uses_mask = any(self.examples[value].dtype == torch.bool for value in call.reads)
         if uses_mask and not (call.name in _MASK_SAFE or (call.name == "where" and len(call.args) == 3)):
@@ -162,7 +176,7 @@ def _outputs(result: Any) -> Any:
     return result if isinstance(result, (tuple, list)) and result else (result,)
 
 
-def _substitute(tree: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+def _substitute(tree: Any, kind: type | tuple[type, ...], replace: Callable[[Any], Any]) -> Any:
     if isinstance(tree, kind):
         return replace(tree)
     if type(tree) in (tuple, list):

@@ -1,141 +1,163 @@
-"""Gives the circuits and parameters for a call of a QNode, from a trace wherever one is sure to hold."""
+"""Gives the circuits and parameters for a call of a QNode, from a trace wherever one is known to hold."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from operator import is_
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor
 
-from hqnn.engine.circuit import Angle, Circuit, Parameters
-from hqnn.tracing.columns import Block, Columns
-from hqnn.tracing.lowering import Layout, Lowered, lower
-from hqnn.tracing.measurements import Mixing
+from hqnn.engine.derivatives import has_tangent
+from hqnn.tracing.binding import Binder, Bound, bind_directly
+from hqnn.tracing.columns import Columns
+from hqnn.tracing.extremes import Gain
+from hqnn.tracing.lowering import Lowered, lower
 from hqnn.tracing.recording import Recording
-from hqnn.tracing.surroundings import Surroundings, random_state
+from hqnn.tracing.surroundings import Surroundings
+from hqnn.tracing.transforms import deciding_parts, user_code
 
 _MOST_TRACES = 64
-_MOST_RETRACES = 3  # in quick succession, after which tracing is given up
+_MOST_WASTED = 3  # traces in quick succession, after which tracing pauses
 _REPLAYS_PER_TRACE = 5  # about as many as pay for one
-
-
-class Bound(NamedTuple):
-    """One call: what to run, and how to turn the circuits' readings into the layer's outputs."""
-
-    circuits: tuple[Circuit, ...]
-    parameters: Parameters
-    blocks: tuple[tuple[int, bool], ...]  # (columns, want a gradient), the shared ones first
-    mixing: Mixing | None
-    layout: Layout
+_CALLS_PER_TRACE = 50  # while tracing pauses
 
 
 class Tracer:
-    """Traces once per input shape. Where a trace might not hold, the function is called for every batch."""
+    """Replays a trace where all that the function can reach is known to be unchanged, and else calls it.
+
+    Attributes:
+        why_called: why the latest batch needed a call of the function; None if a trace served.
+        seconds: the time spent on tracing.
+    """
 
     def __init__(self, qnode: qml.QNode) -> None:
         self.qnode = qnode
-        self._traces: dict[Any, _Trace | None] = {}
-        self._retraces = 0.0
-        self.seconds = 0.0  # spent on tracing
+        self.why_called: str | None = None
+        self.seconds = 0.0
+        self._traces: dict[Any, _Trace | str] = {}  # or the reason why there is none
+        self._surroundings: Surroundings | None = None
+        self._parts: list[Any] = []
+        self._wasted = 0.0
 
     def bind(self, arguments: dict[str, Tensor]) -> Bound:
         """`arguments` starts with the inputs."""
-        inputs = arguments["inputs"]
-        key = (inputs.shape, inputs.dtype, inputs.device)
-        trace = self._traces.get(key)
-        if trace is not None and not trace.holds():
-            self._retraces += 1
-            self._traces.clear()
-        if key not in self._traces and self._retraces <= _MOST_RETRACES:
-            start = perf_counter()
-            bound = self._trace(key, arguments)
-            self.seconds += perf_counter() - start
-            return bound
-        if trace is not None and key in self._traces:
-            if (replayed := trace.bind(list(arguments.values()))) is not None:
-                self._retraces = max(self._retraces - 1 / _REPLAYS_PER_TRACE, 0)
-                return replayed
-            self._traces[key] = None
-        return _bind_directly(lower(self.qnode, arguments), inputs)
+        self._forget_stale_traces()
+        tensors = list(arguments.values())
+        if any(map(has_tangent, tensors)):
+            return self._call(arguments, "it is differentiated in forward mode")
+        conditions = _conditions(arguments)
+        for key in ((conditions, False), (conditions, True)):  # True is the form for extreme values
+            if (trace := self._traces.get(key)) is None:
+                if obstacle := self._obstacle():
+                    return self._call(arguments, obstacle)
+                lowered, trace = self._trace(key, arguments)
+                if isinstance(trace, str):
+                    self.why_called = trace
+                    return bind_directly(lowered, tensors[0])
+            if isinstance(trace, str):
+                return self._call(arguments, trace)
+            if (values := trace.replay(tensors)) is None:
+                del self._traces[key]
+                self._wasted += 1
+                break
+            if bound := trace.bind(values, tensors[0]):
+                self._wasted, self.why_called = max(self._wasted - 1 / _REPLAYS_PER_TRACE, 0), None
+                return bound
+        return self._call(arguments, "it branches on its data")
 
-    def _trace(self, key: Any, arguments: dict[str, Tensor]) -> Bound:
-        if len(self._traces) == _MOST_TRACES:
-            del self._traces[next(iter(self._traces))]
-        surroundings, before = Surroundings(self.qnode.func), random_state()
-        with torch.inference_mode(False), torch.enable_grad():
-            arguments = {name: t.clone() if t.is_inference() else t for name, t in arguments.items()}
+    def _call(self, arguments: dict[str, Tensor], reason: str) -> Bound:
+        self._wasted, self.why_called = max(self._wasted - 1 / _CALLS_PER_TRACE, 0), reason
+        return bind_directly(lower(self.qnode, arguments), arguments["inputs"])
+
+    def _forget_stale_traces(self) -> None:
+        parts = deciding_parts(self.qnode)
+        is_same_qnode = len(parts) == len(self._parts) and all(map(is_, parts, self._parts))
+        if self._surroundings and not (is_same_qnode and self._surroundings.are_unchanged()):
+            self._surroundings = None
+            self._traces.clear()
+            self._wasted += 1
+        self._parts = parts
+
+    def _obstacle(self) -> str | None:
+        """Why no trace is to be made now."""
+        if self._wasted > _MOST_WASTED:
+            return "what it reads, or the branch that it takes, keeps changing"
+        if self._surroundings is None:
+            start = perf_counter()
+            self._surroundings = Surroundings(*user_code(self.qnode))
+            self.seconds += perf_counter() - start
+        return (unknown := self._surroundings.unknown) and f"it can reach {unknown}"
+
+    def _trace(self, key: Any, arguments: dict[str, Tensor]) -> tuple[Lowered, _Trace | str]:
+        assert self._surroundings is not None
+        start, generators, grad_mode = perf_counter(), _random_state(), torch.is_grad_enabled()
+        trace: _Trace | str
+        # Inference tensors have no version counter, and no later call could take a gradient through them.
+        with torch.inference_mode(False), torch.set_grad_enabled(grad_mode):
+            # New objects, so that a function that stores one is seen to change its surroundings.
+            arguments = {
+                name: t.clone() if t.is_inference() else t.view_as(t) for name, t in arguments.items()
+            }
             with Recording(arguments.values()) as recording:
                 lowered = lower(self.qnode, arguments)
-            repeatable = (
-                surroundings.is_repeatable and not lowered.gates.is_random and random_state() == before
-            )
-            trace = (
-                _Trace(lowered, recording, surroundings) if repeatable and recording.is_replayable else None
-            )
-        usable = trace is not None and recording.is_replayable and trace.holds()
-        self._traces[key] = trace if usable else None
-        bound = trace.bind(list(arguments.values())) if trace is not None and usable else None
-        return bound or _bind_directly(lowered, arguments["inputs"])
+            if _random_state() != generators or not lowered.is_seeded(self._surroundings.has_seeded_template):
+                trace = "it draws random numbers"
+            elif not self._surroundings.are_unchanged():
+                trace = "it changes what it reads"  # the next call forgets this, as it may be a cache
+            elif not recording.covers([*lowered.gates.tensors, lowered.gates.amplitudes]):
+                trace = "it reads its data in Python, or changes a tensor in place"
+            else:
+                trace = _Trace(lowered, recording, for_extremes=key[1])
+        if len(self._traces) == _MOST_TRACES:
+            del self._traces[next(iter(self._traces))]
+        self._traces[key] = trace
+        self.seconds += perf_counter() - start
+        return lowered, trace
+
+
+def _conditions(arguments: dict[str, Tensor]) -> tuple[Any, ...]:
+    """All that a function may know of a call without reading its data or its surroundings."""
+    device = arguments["inputs"].device
+    return (
+        *[(name, t.shape, t.dtype, t.requires_grad) for name, t in arguments.items()],
+        device,
+        torch.is_grad_enabled(),
+        torch.get_default_dtype(),
+        torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type),
+    )
+
+
+def _random_state() -> tuple[Any, ...]:
+    """Changes when a library draws from a global generator."""
+    _, keys, *rest = np.random.get_state()  # noqa: NPY002
+    cuda = torch.cuda.get_rng_state().numpy().tobytes() if torch.cuda.is_initialized() else None
+    return np.asarray(keys).tobytes(), rest, torch.get_rng_state().numpy().tobytes(), cuda
 
 
 class _Trace:
-    def __init__(self, lowered: Lowered, recording: Recording, surroundings: Surroundings) -> None:
-        columns = Columns(recording, lowered.gates.tensors, lowered.batch)
-        self._circuits = lowered.circuits(columns.angles, columns.n_shared, columns.n_batched)
-        self._shared: list[Block] = columns.shared
-        self._batched: list[Block] = columns.batched
+    """With `for_extremes`, all arithmetic on angles stays in torch; otherwise the engine does what it can."""
+
+    def __init__(self, lowered: Lowered, recording: Recording, for_extremes: bool) -> None:
+        columns = Columns(recording, lowered.gates.tensors, lowered.batch, with_arithmetic=not for_extremes)
+        self._binder = Binder(lowered, columns.angles, columns.n_shared, columns.n_batched)
+        self._gain = None if for_extremes else Gain.of(columns.angles, columns.largest_constant)
+        self._shared, self._batched, self._batch = columns.shared, columns.batched, lowered.batch
         state = lowered.gates.amplitudes
         self._amplitudes = (
             None if state is None else recording.value_of(state) or recording.add_constant(state)
         )
         sources = [view.source for block in self._shared + self._batched for view in block.views]
-        self._replay = recording.replay_for([*sources, *filter(None, [self._amplitudes])])
-        self._batch, self._mixing, self._layout = lowered.batch, lowered.readout.mixing, lowered.layout
-        self._surroundings, self._constants = surroundings, recording.constants
+        self.replay = recording.replay_for([*sources, *filter(None, [self._amplitudes])])
 
-    def holds(self) -> bool:
-        unchanged = all(t._version == version and not t.requires_grad for t, version in self._constants)
-        return unchanged and self._surroundings.are_unchanged()
-
-    def bind(self, arguments: list[Tensor]) -> Bound | None:
-        values = self._replay(arguments)
-        if values is None:
-            return None
+    def bind(self, values: dict[Any, Tensor], inputs: Tensor) -> Bound | None:
+        """`values` come from `replay`. None if they are extreme and this trace is not for those."""
         shared = [block.values(values, self._batch) for block in self._shared]
         batched = [block.values(values, self._batch) for block in self._batched]
         amplitudes = None if self._amplitudes is None else values[self._amplitudes]
-        joined = _join(shared, batched, amplitudes, arguments[0], self._batch)
-        return Bound(self._circuits, *joined, self._mixing, self._layout)
-
-
-def _bind_directly(lowered: Lowered, inputs: Tensor) -> Bound:
-    """Every angle that is a tensor gets a column of its own."""
-    shared: list[Tensor] = []
-    batched: list[Tensor] = []
-    angles = []
-    for tensor in lowered.gates.tensors:
-        columns = batched if tensor.ndim else shared
-        term = ((len(columns), 1.0),)
-        angles.append(Angle(batched=term) if tensor.ndim else Angle(shared=term))
-        columns.append(tensor.unsqueeze(-1))
-    joined = _join(shared, batched, lowered.gates.amplitudes, inputs, lowered.batch)
-    circuits = lowered.circuits(angles, len(shared), len(batched))
-    return Bound(circuits, *joined, lowered.readout.mixing, lowered.layout)
-
-
-def _join(
-    shared: list[Tensor], batched: list[Tensor], amplitudes: Tensor | None, like: Tensor, batch: int
-) -> tuple[Parameters, tuple[tuple[int, bool], ...]]:
-    def side_by_side(blocks: Sequence[Tensor], *rows: int) -> Tensor:
-        blocks = [b if b.dtype == like.dtype and b.device == like.device else b.to(like) for b in blocks]
-        return (
-            blocks[0] if len(blocks) == 1 else torch.cat(blocks, -1) if blocks else like.new_zeros(*rows, 0)
-        )
-
-    if amplitudes is not None:
-        amplitudes = amplitudes.to(like.device, like.dtype.to_complex()).expand(batch, -1)
-    parameters = Parameters(side_by_side(shared), side_by_side(batched, batch), amplitudes)
-    return parameters, tuple([(block.shape[-1], block.requires_grad) for block in shared + batched])
+        if self._gain is None:
+            return self._binder.extreme(shared, batched, amplitudes, inputs)
+        return self._binder.ordinary(shared, batched, amplitudes, inputs, self._gain)

@@ -54,6 +54,42 @@ def test_output_shapes_are_torchlayers(agree, measure):
 
 
 @pytest.mark.parametrize(
+    "measure",
+    [
+        all_z,
+        lambda: qml.expval(qml.Z(0)),
+        lambda: (qml.expval(qml.Z(0)),),
+        lambda: tuple(all_z()),
+        lambda: qml.probs([0]),
+        lambda: [qml.probs([0]), qml.probs([1, 2])],
+        lambda: (qml.probs([0]), qml.probs([2])),
+    ],
+)
+@pytest.mark.parametrize(
+    "gate",
+    [
+        lambda x, w: qml.RX(x, 0),
+        lambda x, w: qml.RX(w, 0),
+        lambda x, w: qml.GlobalPhase(x),
+        lambda x, w: qml.AmplitudeEmbedding(torch.cat([x, w])[None], 0, normalize=True),
+    ],
+)
+def test_an_axis_of_length_one_is_kept(agree, gate, measure):
+    def circuit(inputs, weights):
+        gate(inputs, weights)
+        qml.RY(weights[0], 0)
+        return measure()
+
+    agree(circuit, {"weights": (1,)}, torch.rand(1), torch.rand(1), wires=3)
+
+
+def test_a_distribution_that_torchlayer_would_deal_out_among_the_inputs_is_refused():
+    qnode = qml.QNode(lambda inputs: (qml.RX(inputs.sum(), 0), qml.probs(0))[1], qml.device("default.qubit"))
+    with pytest.raises(UserError, match="each of the 2 inputs"):
+        hqnn.QuantumLayer(qnode, {})(torch.rand(2, 3))
+
+
+@pytest.mark.parametrize(
     "init", [None, torch.nn.init.normal_, {"weights": torch.ones(2, 3, 3), "bias": torch.nn.init.uniform_}]
 )
 def test_the_same_seed_gives_torchlayers_weights(init):

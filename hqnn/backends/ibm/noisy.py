@@ -13,11 +13,11 @@ from torch import Tensor
 
 from hqnn.backends.ibm.calibration import load_snapshot
 from hqnn.backends.ibm.placement import check_fit, place
-from hqnn.backends.ibm.preparation import as_gates, needs_phases, preparation_angles
+from hqnn.backends.ibm.preparation import as_gates, needs_phases, nudged_zeros, preparation_angles
 from hqnn.backends.ibm.readout import Reader
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots, as_array
 from hqnn.config.backend import BackendConfig
-from hqnn.engine.circuit import Angle, AngleMap, Circuit, Parameters, Terms
+from hqnn.engine.circuit import Angle, AngleMap, Circuit, Parameters, Terms, squared_norms
 from hqnn.engine.density import PASSES_PER_GRADIENT, SECONDS_PER_ENTRY, DensitySimulator, warm_up
 from hqnn.engine.density.plan import TAPE_ENTRIES, DensityPlan, plan_density
 from hqnn.engine.kernels.distinct import Distinct
@@ -76,10 +76,28 @@ class NoisyProgram(Program):
 
     def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
         phases = needs_phases(parameters)
+        self._latest = self._placed_with(phases)
+        run = self._latest.run(parameters, shots, differentiable)
+        if parameters.amplitudes is None or not (differentiable and parameters.amplitudes.requires_grad):
+            return run
+
+        def pullback(upstream: Tensor) -> Parameters:
+            assert run.pullback is not None
+            gradients = self._placed_with(phases).past_zeros(run.pullback(upstream), parameters, upstream)
+            if self._circuit.has_complex_state and not phases:
+                # These amplitudes happen to be real, and the gates that prepare them cannot turn a phase.
+                placed = self._placed_with(True)
+                turned = placed.past_zeros(placed.gradients(parameters, upstream), parameters, upstream)
+                assert gradients.amplitudes is not None and turned.amplitudes is not None
+                gradients.amplitudes.imag = turned.amplitudes.imag
+            return gradients
+
+        return run._replace(pullback=pullback)
+
+    def _placed_with(self, phases: bool) -> _Placed:
         if phases not in self._placed:
             self._placed[phases] = _Placed(self._circuit, phases, self._config)
-        self._latest = self._placed[phases]
-        return self._latest.run(parameters, shots, differentiable)
+        return self._placed[phases]
 
     def facts(self) -> dict[str, Any]:
         return dict(self.transpiled.facts)
@@ -110,12 +128,13 @@ class _Placed:
     def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
         shared, like, amplitudes = parameters
         simulator = _simulator(self._plan, like.dtype == torch.float64)
-        batched, prepared = like, None
+        batched, prepared, norms = like, None, like.new_ones(1, 1)
         if amplitudes is not None:
             amplitudes = amplitudes.detach().requires_grad_(differentiable and amplitudes.requires_grad)
             with torch.enable_grad():
                 prepared = preparation_angles(amplitudes, self._phases)
             batched = torch.cat([like, prepared.to(like)], dim=1)
+            norms = squared_norms(amplitudes.detach()).to(like)  # the gates prepare a state of norm 1
         by_input = differentiable and (
             like.requires_grad or bool(amplitudes is not None and amplitudes.requires_grad)
         )
@@ -123,24 +142,49 @@ class _Placed:
         angles = self._turns.evaluate(Parameters(shared, like.new_tensor(distinct.rows))).numpy(force=True)
         parities = simulator.parities(angles)
 
+        def of_unit_states() -> Tensor:
+            return like.new_tensor(distinct.for_all(parities @ self._to_outputs))
+
         def pullback(upstream: Tensor) -> Parameters:
-            weights = distinct.summed(as_array(upstream.double()))
+            weights = distinct.summed(as_array((upstream * norms).double()))
             slopes = simulator.slopes(angles, weights @ self._to_outputs.T)
             of_shared, of_batched, _ = self._turns.pull_back(like.new_tensor(slopes))
             of_amplitudes = None
             if prepared is not None and amplitudes is not None and amplitudes.requires_grad:
                 of_prepared = of_batched[:, self._n_batched :].to(prepared)
                 (of_amplitudes,) = torch.autograd.grad(prepared, amplitudes, of_prepared, retain_graph=True)
+                of_amplitudes += 2 * (upstream * of_unit_states()).sum(1, keepdim=True) * amplitudes.detach()
             return Parameters(of_shared, of_batched[:, : self._n_batched], of_amplitudes)
 
         if shots is None:
-            return Run(like.new_tensor(distinct.for_all(parities @ self._to_outputs)), pullback)
+            return Run(of_unit_states() * norms, pullback)
         draws = draw([(parities @ self._to_probabilities).clip(0)], distinct.which, parities.shape[1], *shots)
         return Run(
             like.new_tensor(self._reader.means(draws)),
             pullback,
             lambda upstream: like.new_tensor(self._reader.variance(draws, upstream.numpy(force=True))),
         )
+
+    def gradients(self, parameters: Parameters, upstream: Tensor) -> Parameters:
+        pullback = self.run(parameters, None, True).pullback
+        assert pullback is not None
+        return pullback(upstream)
+
+    def past_zeros(self, gradients: Parameters, parameters: Parameters, upstream: Tensor) -> Parameters:
+        """`gradients`, with the slope of each amplitude that is zero taken just beside zero."""
+        shared, batched, amplitudes = parameters
+        assert amplitudes is not None and gradients.amplitudes is not None
+        slopes = gradients.amplitudes.clone()
+        for nudged, moved, direction in nudged_zeros(amplitudes.detach(), self._phases):
+            rows = moved.any(1)
+            beside = Parameters(shared, batched.detach()[rows], nudged[rows].requires_grad_())
+            found = self.gradients(beside, upstream[rows]).amplitudes
+            assert found is not None
+            if direction == 1:
+                slopes[moved] = found[moved[rows]].real.to(slopes)
+            else:
+                slopes[moved] += 1j * found[moved[rows]].imag
+        return gradients._replace(amplitudes=slopes)
 
 
 @lru_cache(maxsize=256)

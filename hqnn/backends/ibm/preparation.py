@@ -4,6 +4,7 @@ Each wire in turn is rotated by an angle that depends on the wires before it (MÃ
 quant-ph/0407010). Real amplitudes need no phases, and so half the gates.
 """
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -12,6 +13,8 @@ from scipy.linalg import hadamard
 from torch import Tensor
 
 from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters, Wires
+
+_NUDGE = 1e-12
 
 
 def as_gates(circuit: Circuit, phases: bool) -> Circuit:
@@ -58,6 +61,26 @@ def preparation_angles(amplitudes: Tensor, phases: bool) -> Tensor:
         levels.append(2 * torch.atan2(length[:, 1::2], length[:, ::2]) @ mixing)
         length = torch.linalg.vector_norm(length.unflatten(1, (-1, 2)), dim=2)
     return torch.cat(levels[::-1], dim=1)
+
+
+def nudged_zeros(amplitudes: Tensor, phases: bool) -> Iterator[tuple[Tensor, Tensor, complex]]:
+    """States just beside `amplitudes`, each with a mask of the entries that moved, and their direction.
+
+    The angles that divide a block of zeros among its entries are arbitrary, so no gradient passes through
+    them. Once a single entry of the block has left zero, that entry's slope is well defined. Blocks that are
+    nearly zero count too, since their slopes are rounding errors divided by the block's length.
+    """
+    size = amplitudes.shape[1]
+    faint = torch.finfo(amplitudes.dtype).eps ** 0.5 * amplitudes.norm(dim=1, keepdim=True)
+    around = torch.zeros_like(amplitudes, dtype=torch.int64)  # the size of the largest such block, or 0
+    for block in (2**bits for bits in range(not phases, size.bit_length())):
+        is_faint = amplitudes.unflatten(1, (-1, block)).norm(dim=2) <= faint
+        around[is_faint.repeat_interleave(block, dim=1)] = block
+    places = torch.arange(size, device=around.device) % around.clamp(min=1)
+    for place in range(int(around.max())):
+        moved = (around > 0) & (places == place)
+        for direction in (1, 1j) if phases else (1,):
+            yield torch.where(around > 0, moved * (_NUDGE * direction), amplitudes), moved, direction
 
 
 @cache

@@ -1,0 +1,126 @@
+"""What stands between a QNode's function and the simulator. Each part is honoured or refused."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import pennylane as qml
+import torch
+from pennylane.tape import QuantumScript
+from torch import Tensor
+
+from hqnn.errors import UnsupportedCircuitError
+
+_IDEAL_DEVICES = (
+    *("default.qubit", "default.mixed", "default.clifford", "default.tensor"),
+    *("lightning.", "reference.qubit", "null.qubit"),
+)
+_PREPROCESSING = ("preprocess", "preprocess_transforms", "setup_execution_config")
+
+
+def check_wrappers(qnode: qml.QNode) -> None:
+    """Refuse a QNode or a device that does more than run its tape without noise."""
+    device = qnode.device
+    is_ideal = device.name.startswith(_IDEAL_DEVICES) and not getattr(device, "readout_err", None)
+    if not is_ideal or isinstance(device, qml.devices.LegacyDeviceFacade):
+        raise UnsupportedCircuitError(
+            f"The noise or hardware of the device {device.name} would be ignored. Put the QNode on "
+            "default.qubit and choose where it runs with `backend`."
+        )
+    for owner, names in ((device, ["execute"]), (qnode, ["__call__", "_impl_call", "construct"])):
+        if replaced := [name for name in names if _is_replaced(owner, name)]:
+            raise UnsupportedCircuitError(
+                f"{type(owner).__name__} has its own {replaced[0]} method, which would be ignored. "
+                "Write the change as a qml.transform that rewrites gates, or apply it to the layer's outputs."
+            )
+    if qnode.shots.has_partitioned_shots:
+        raise UnsupportedCircuitError(
+            f"The shot vector {qnode.shots} is not supported; give one number of shots."
+        )
+
+
+def deciding_parts(qnode: qml.QNode) -> list[Any]:
+    """The QNode gives the same tapes while these are the same objects and `user_code` is unchanged."""
+    device = qnode.device
+    return [
+        qnode.func,
+        qnode.shots,
+        qnode.diff_method,
+        device,
+        *vars(device).values(),
+        *qnode.compile_pipeline,
+    ]
+
+
+def user_code(qnode: qml.QNode) -> list[Any]:
+    """The function, and all that rewrites its tape."""
+    found, device = [qnode.func, *qnode.compile_pipeline], qnode.device
+    while hasattr(device, "original_device") and not _has_own_preprocessing(device):
+        found += [device.transform, device.targs, device.tkwargs]
+        device = device.original_device
+    return [*found, device] if _has_own_preprocessing(device) else found
+
+
+def _is_replaced(owner: Any, name: str) -> bool:
+    """Whether a subclass or an assignment has put code from outside PennyLane in the method's place."""
+    method = getattr(owner, name)
+    space = getattr(method, "__globals__", {}) if getattr(method, "__self__", None) is owner else {}
+    return not space.get("__name__", "").startswith(("pennylane.", "pennylane_lightning."))
+
+
+def _has_own_preprocessing(device: qml.devices.Device) -> bool:
+    return any(_is_replaced(device, name) for name in _PREPROCESSING)
+
+
+def transformed(tape: QuantumScript, qnode: qml.QNode) -> QuantumScript:
+    """The tape after the QNode's transforms and those that were added to its device."""
+    device, names = qnode.device, []
+    while hasattr(device, "original_device"):
+        names.append(_name(device.transform))
+        device = device.original_device
+    if names or _has_own_preprocessing(device):
+        tapes, finish = as_the_device_gets_it(tape, qnode)
+        names = names or [f"the preprocessing of {type(device).__name__}"]
+    elif qnode.compile_pipeline:
+        tapes, finish = qnode.compile_pipeline((tape,))
+    else:
+        return tape
+    if len(tapes) == 1 and _measures_alike(tapes[0], tape) and _passes_results_on(finish, tapes[0]):
+        return tapes[0]
+    raise UnsupportedCircuitError(
+        "Transforms that split a circuit, or change its shots or its results, are not supported: "
+        f"{', '.join([*map(_name, qnode.compile_pipeline), *names])}."
+    )
+
+
+def as_the_device_gets_it(tape: QuantumScript, qnode: qml.QNode) -> tuple[Any, Callable[..., Any]]:
+    """After all transforms and the device's own decomposition, without another call of the function."""
+
+    def queue_tape() -> list[Any]:
+        for operation in tape.operations:
+            qml.apply(operation)
+        return [qml.apply(measurement) for measurement in tape.measurements]
+
+    twin = copy.copy(qnode)
+    twin.func = queue_tape
+    return qml.workflow.construct_batch(twin, level="device")()
+
+
+def _name(transform: Any) -> str:
+    return getattr(transform.tape_transform, "__name__", str(transform))
+
+
+def _measures_alike(after: QuantumScript, before: QuantumScript) -> bool:
+    kinds = [[type(measurement) for measurement in tape.measurements] for tape in (after, before)]
+    return after.shots == before.shots and kinds[0] == kinds[1]
+
+
+def _passes_results_on(finish: Callable[..., Any], tape: QuantumScript) -> bool:
+    """Tried on something that nothing can be computed with, and on what looks like a result."""
+    tensors: list[Tensor] = [torch.full((2,), 0.5) for _ in tape.measurements]
+    try:
+        probes = (object(), tensors[0] if len(tensors) == 1 else tuple(tensors))
+        is_passed_on = all(finish((probe,))[0] is probe for probe in probes)
+    except Exception:  # it tried to compute with the results
+        return False
+    return is_passed_on and all(tensor.eq(0.5).all() for tensor in tensors)

@@ -68,7 +68,7 @@ class DifferentiableCircuit:
         return self.backend.prepare(self.circuit.with_free_angles())
 
     def __call__(self, parameters: Parameters, request: Request) -> Tensor:
-        device = parameters.batched.device.type
+        device = "cpu" if parameters.batched.is_cpu else parameters.batched.device.type
         if torch.is_autocast_enabled(device):  # it would round a state to three digits
             with torch.autocast(device, enabled=False):
                 return self(parameters, request)
@@ -96,7 +96,7 @@ class _Differentiate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, owner: DifferentiableCircuit, request: Request, *parts: Any) -> Tensor:
         # Copies, since a buffer may be refilled or a weight changed before the backward pass.
-        copies = [None if part is None else part.clone().requires_grad_(part.requires_grad) for part in parts]
+        copies = [part if part is None else _copy(part) for part in parts]
         parameters, shots = Parameters(*copies), _seeded(request.shots)
         by_pullback = request.method in ("adjoint", "matched")
         if not by_pullback and parameters.amplitudes is not None and parameters.amplitudes.requires_grad:
@@ -135,6 +135,10 @@ class _Differentiate(torch.autograd.Function):
             None,
             *(gradient if needed else None for gradient, needed in zip(gradients, wanted, strict=True)),
         )
+
+
+def _copy(part: Tensor) -> Tensor:
+    return part.clone().requires_grad_() if part.requires_grad else part.clone()
 
 
 def _require_unit_norm(amplitudes: Tensor) -> None:

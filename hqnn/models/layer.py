@@ -146,8 +146,9 @@ class QuantumLayer(torch.nn.Module):
             is_exact = inputs.is_floating_point() or torch.equal(inputs.float().to(inputs.dtype), inputs)
             inputs = inputs.float() if is_exact else inputs.double()  # float32 rounds a timestamp by minutes
         arguments = {"inputs": inputs.flatten(0, -2) if inputs.ndim > 2 else inputs}
-        for name, weight in self.qnode_weights.items():
-            arguments[name] = weight.to(inputs)
+        weights = self.qnode_weights
+        for name in weights:
+            arguments[name] = weights[name].to(inputs)
         return self._cache.tracer.bind(arguments)
 
     def _count(self, executions: int) -> None:

@@ -33,7 +33,7 @@ class QNodeWeights(MutableMapping[str, Tensor]):
         del self._assigned[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys((*self._names, *self._assigned)))
+        return iter(dict.fromkeys((*self._names, *self._assigned)) if self._assigned else self._names)
 
     def __len__(self) -> int:
         return len({*self._names, *self._assigned})

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
-from pennylane.ops import Controlled, ControlledOp, Evolution, Exp
+from pennylane.ops import Controlled, ControlledOp, Evolution, Exp, Pow
+from scipy.sparse import issparse
 from torch import Tensor
 
 from hqnn.engine.derivatives import is_differentiated
@@ -13,6 +14,8 @@ from hqnn.errors import UnsupportedCircuitError
 
 # PennyLane decomposes these numerically, with branches and singular points that spoil gradients.
 _BY_MATRIX = (qml.QubitUnitary, qml.ControlledQubitUnitary, qml.BlockEncode, qml.StatePrep)
+_UNITARIES = _BY_MATRIX[:2]
+_UNITARY_TOLERANCE = 1e-4  # enough for entries typed to four digits
 
 
 def decompose(operation: Operator, name: str) -> list[Operator]:
@@ -23,19 +26,41 @@ def decompose(operation: Operator, name: str) -> list[Operator]:
         raise UnsupportedCircuitError(
             f"{name} has a matrix or state that needs a gradient; write it with rotation gates."
         )
+    if isinstance(operation, _UNITARIES) and not _is_unitary(operation.data[0]):
+        raise UnsupportedCircuitError(f"{name} cannot be run: its matrix is not unitary.")
     if tensors and type(operation) in (Controlled, ControlledOp, qml.CRX, qml.CRY):
         return _controlled(operation, name)
     if isinstance(operation, Exp) and (parts := _pauli_rotation(operation)):
         return parts
-    if operation.has_decomposition:
+    if operation.has_decomposition and not _needs_principal_root(operation):
         return operation.decomposition()
     if operation.has_matrix and not trainable and not isinstance(operation, qml.QubitUnitary):
         matrix = qml.math.toarray(operation.matrix())
-        if matrix.ndim == 2 and np.allclose(matrix @ matrix.conj().T, np.eye(len(matrix))):
+        if matrix.ndim == 2 and _is_unitary(matrix):
             return [qml.QubitUnitary(matrix, operation.wires)]
     raise UnsupportedCircuitError(
         f"{name} cannot be run: only unitary gates that PennyLane can decompose are supported."
     )
+
+
+def is_real(value: Any) -> bool:
+    """NaN counts as real, since it is to reach the outputs."""
+    return not qml.math.any(abs(qml.math.imag(value)) > 1e-6)
+
+
+def _is_unitary(matrix: Any) -> bool:
+    matrix = matrix.toarray() if issparse(matrix) else matrix
+    product = qml.math.conj(qml.math.moveaxis(matrix, -1, -2)) @ matrix
+    identity = qml.math.convert_like(np.eye(product.shape[-1]), product)
+    return not qml.math.any(abs(product - identity) > _UNITARY_TOLERANCE)
+
+
+def _needs_principal_root(operation: Operator) -> bool:
+    """PennyLane takes a fixed gate's root by its matrix. Scaling the angle agrees only up to half a turn."""
+    if not isinstance(operation, Pow) or operation.z % 1 == 0 or operation.base.name in ("RX", "RY", "RZ"):
+        return False
+    is_fixed = not any(qml.math.requires_grad(value) or is_differentiated(value) for value in operation.data)
+    return is_fixed and any(qml.math.any(abs(value) > np.pi) for value in operation.data)
 
 
 def _controlled(operation: Any, name: str) -> list[Operator]:
@@ -64,7 +89,7 @@ def _pauli_rotation(operation: Any) -> list[Operator]:
         return []
     if isinstance(operation, Evolution):
         time = operation.param
-    elif qml.math.allclose(qml.math.real(operation.coeff), 0):
+    elif is_real(1j * operation.coeff):
         time = -qml.math.imag(operation.coeff)
     else:
         return []

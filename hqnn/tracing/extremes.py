@@ -5,6 +5,7 @@ every term is small. Beyond that, each angle is computed by torch just as the fu
 whole turns are taken off before the engine sees it.
 """
 
+import cmath
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -35,12 +36,14 @@ class Gain(NamedTuple):
         """Whether the parameters are finite, and the angles small."""
         shared, batched, amplitudes = parameters
         bound = self.constant + self.shared * _largest(shared) + self.batched * _largest(batched)
-        is_finite = amplitudes is None or math.isfinite(abs(amplitudes.detach().sum().item()))
+        is_finite = amplitudes is None or cmath.isfinite(amplitudes.detach().sum().item())
         return is_finite and bound <= LARGEST_ANGLE[shared.dtype]
 
 
 def _largest(values: Tensor) -> float:
-    return values.detach().abs().max().item() if values.numel() else 0.0
+    """NaN if there is one. On a small batch, `max` in torch or NumPy takes three times as long."""
+    sizes = abs(values.numpy(force=True))
+    return sizes.item(sizes.argmax()) if sizes.size else 0.0
 
 
 def without_whole_turns(angles: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hqnn.engine.circuit import Angle, Gate
 from hqnn.errors import UnsupportedCircuitError
-from hqnn.tracing.decomposition import decompose
+from hqnn.tracing.decomposition import decompose, is_real
 from hqnn.tracing.extremes import LARGEST_ANGLE
 
 _ROTATIONS: dict[str, tuple[Any, ...]] = {
@@ -71,11 +71,15 @@ class GateList:
             self.wires.update(dict.fromkeys(wires))
 
     def _angle(self, value: Any) -> Angle:
+        is_complex = value.is_complex() if isinstance(value, Tensor) else np.iscomplexobj(value)
+        if is_complex and not is_real(value):
+            raise UnsupportedCircuitError("A gate got a complex angle, so it is not unitary.")
+        value = value.real if is_complex else value
         if not isinstance(value, Tensor):
             if np.ndim(value) == 0 and abs(value) <= LARGEST_ANGLE[torch.float32]:
-                return Angle(float(np.real_if_close(value)))
+                return Angle(float(value))
             value = torch.tensor(np.asarray(value) + 0.0)
-        self.tensors.append(value.real if value.is_complex() else value)
+        self.tensors.append(value)
         return Angle(shared=((len(self.tensors) - 1, 1.0),))
 
     def _prepare(self, operation: qml.StatePrep) -> None:

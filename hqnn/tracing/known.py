@@ -19,6 +19,8 @@ import numpy as np
 import pennylane as qml
 import torch
 
+from hqnn.config.fields import Section
+
 _PENNYLANE = """boolean_fn control_flow fermi math measurements noise numpy.tensor numpy.wrapper operation ops
 pauli qaoa queuing registers tape templates transforms wires"""
 _PACKAGES = (
@@ -75,6 +77,18 @@ def is_known_module(name: Any) -> bool:
 def may_be_searched(module: ModuleType) -> bool:
     """Whether the module may be handed around, as in `getattr(qml, name)`."""
     return module is qml or module.__name__ == "math"
+
+
+def may_be_imported(module: str) -> bool:
+    """Inside the function. A user's module of one name can be another one from call to call."""
+    package = module.partition(".")[0]
+    is_library = package in ("numpy", "scipy", "torch", "pennylane") or package in sys.stdlib_module_names
+    return is_library and module in sys.modules
+
+
+def is_frozen(kind: type) -> bool:
+    """Whether `kind` is a section of hqnn's config, none of whose keys can be assigned to."""
+    return issubclass(kind, Section) and kind.__module__.startswith("hqnn.")
 
 
 def is_plain_attribute(name: str) -> bool:

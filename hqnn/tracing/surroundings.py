@@ -170,6 +170,8 @@ class Surroundings:
             self._add([value.func])
         elif kind is partial:
             self._add([value.func, value.args, value.keywords, vars(value)])
+        elif known.is_frozen(kind):
+            self._add(vars(value).values())
         elif kind is slice:
             self._add([value.start, value.stop, value.step])
         elif kind is Transform:
@@ -278,6 +280,8 @@ class Surroundings:
             "module": [sys.modules],
         }
         for scope, name, path in reads.uses:
+            if scope == "module" and not known.may_be_imported(name):
+                raise _Unknown(f"the import of {name}")
             value = local.get(name, _MISSING) if scope == "local" else self._look_up(name, spaces[scope])
             self._add([value], path)
 

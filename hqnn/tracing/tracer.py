@@ -121,13 +121,15 @@ class Tracer:
 
 def _conditions(arguments: dict[str, Tensor]) -> tuple[Any, ...]:
     """All that a function may know of a call without reading its data or its surroundings."""
-    device = arguments["inputs"].device
+    inputs = arguments["inputs"]
+    kind = "cpu" if inputs.is_cpu else inputs.device.type  # the latter is slow enough to show at 4 qubits
     return (
-        *[(name, t.shape, t.dtype, t.requires_grad) for name, t in arguments.items()],
-        device,
+        *[(name, t.shape, t.requires_grad) for name, t in arguments.items()],
+        inputs.dtype,
+        inputs.device,
         torch.is_grad_enabled(),
         torch.get_default_dtype(),
-        torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type),
+        torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind),
     )
 
 

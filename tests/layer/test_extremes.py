@@ -84,6 +84,7 @@ def apart(inputs, weights):
     qml.RX(inputs[..., 0] + weights[0], 0)
     qml.RZ(inputs[..., 1], 1)  # outside every light cone
     qml.GlobalPhase(inputs[..., 2] + weights[1])
+    qml.FermionicSWAP(inputs[..., 1], [2, 3])
     return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1) + 2 * qml.I(0)), qml.probs(0)]
 
 

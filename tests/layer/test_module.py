@@ -4,6 +4,8 @@ import copy
 import os
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import pennylane as qml
 import pytest
@@ -221,3 +223,16 @@ def test_working_in_chunks_gives_the_same_result(monkeypatch, shots, backend):
     monkeypatch.setattr(native, "_DISTRIBUTION_BYTES", 1)
     monkeypatch.setattr(tensors, "_GRAPH_ENTRIES", 50_000)
     torch.testing.assert_close(step(copy.deepcopy(layer), inputs), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("backend", ["native", "lima"])
+def test_layers_saved_by_the_first_release_load(monkeypatch, backend):
+    folder = Path(__file__).with_name("saved")
+    monkeypatch.syspath_prepend(folder)
+    whole, state, inputs, outputs = torch.load(folder / "layers.pt", weights_only=False)[backend]
+    rebuilt = import_module("saved_circuit").model(backend)
+    rebuilt.load_state_dict(state)
+    for model in (whole, rebuilt, copy.deepcopy(whole)):
+        torch.testing.assert_close(model(inputs), outputs)
+    whole[1].qnode_weights["scale"] = torch.zeros(())
+    assert not torch.allclose(whole(inputs), outputs)

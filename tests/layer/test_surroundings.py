@@ -260,7 +260,7 @@ SEQUENCES = {
     "NumPy's global generator": "np.random.seed(0)\ndef value(): return np.random.rand()",
     "NumPy's generator": "g = np.random.default_rng(0)\ndef value(): return g.random()",
     "torch's global generator": "def value(): return torch.rand(())",
-    "torch's generator": "g = torch.Generator().manual_seed(0)\ndef value(): return torch.rand((), generator=g)",
+    "torch's generator": "g = torch.Generator()\ndef value(): return torch.rand((), generator=g)",
     "dropout": "def angle(x, w): return torch.nn.functional.dropout(x, 0.5).sum(-1)",
     "patched clock": "patch(time, 'time', itertools.count().__next__)\ndef value(): return time.time()",
 }
@@ -409,7 +409,8 @@ def test_what_a_function_stores_stays_up_to_date(load):
     [
         "qml.RandomLayers(many, [0, 1], seed=None)",
         "qml.adjoint(qml.RandomLayers)(many, [0, 1], seed=None)",
-        "qml.RandomLayers.compute_decomposition(many, qml.wires.Wires([0, 1]), 0.3, qml.CNOT, (qml.RX, qml.RY), None)",
+        "qml.RandomLayers(many, [0, 1], seed=None).decomposition()",
+        "qml.RandomLayers.compute_decomposition(many, qml.wires.Wires([0]), 0, None, (qml.RX, qml.RY), None)",
     ],
 )
 def test_templates_without_a_seed_are_drawn_for_every_call(load, gates):

@@ -96,7 +96,7 @@ class _Differentiate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, owner: DifferentiableCircuit, request: Request, *parts: Any) -> Tensor:
         # Copies, since a buffer may be refilled or a weight changed before the backward pass.
-        copies = [part if part is None else _copy(part) for part in parts]
+        copies: list[Any] = [part if part is None else _copy(part) for part in parts]
         parameters, shots = Parameters(*copies), _seeded(request.shots)
         by_pullback = request.method in ("adjoint", "matched")
         if not by_pullback and parameters.amplitudes is not None and parameters.amplitudes.requires_grad:

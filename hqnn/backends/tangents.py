@@ -54,7 +54,7 @@ class _Tangent(torch.autograd.Function):
             upstream[:, column] = 1
             slopes = run.pullback(upstream)
             tangent[:, column] = (slopes.batched * turns).sum(1) if turns.numel() else 0
-            if moves_state and slopes.amplitudes is not None:
+            if moves_state and slopes.amplitudes is not None and along.amplitudes is not None:
                 tangent[:, column] += (slopes.amplitudes.conj() * along.amplitudes).real.sum(1)
         return tangent
 

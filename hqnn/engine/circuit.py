@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -80,7 +80,8 @@ class Circuit:
     parities: tuple[Wires, ...] = ()
     marginals: tuple[Wires, ...] = ()
     prepared: Wires = ()
-    has_complex_state: bool = False  # if not, the gradient of the amplitudes' imaginary parts goes unused
+    # If not, the gradient of the imaginary parts goes unused. Stored jobs are named by a circuit's repr.
+    has_complex_state: bool = field(default=False, repr=False)
 
     @cached_property
     def measured(self) -> Wires:

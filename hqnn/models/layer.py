@@ -117,6 +117,8 @@ class QuantumLayer(torch.nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Map inputs of shape (…, features) to the QNode's measurements."""
+        if torch.jit.is_tracing():
+            raise UnsupportedCircuitError("torch.jit.trace would take the layer's outputs for constants.")
         batch_shape = inputs.shape[:-1]
         is_empty = 0 in batch_shape
         bound = self._bind(inputs.new_ones(1, inputs.shape[-1]) if is_empty else inputs)
@@ -158,7 +160,7 @@ class QuantumLayer(torch.nn.Module):
         return {**super().__getstate__(), "qnode": _PortableQNode(self.qnode), "_cache": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        unassigned = {"_assigned_weights": {}, "_own_weights": None}  # version 0.1 saved neither
+        unassigned: dict[str, Any] = {"_assigned_weights": {}, "_own_weights": None}  # 0.1.0 saved neither
         super().__setstate__({**unassigned, **state, "_cache": _Cache(state["qnode"])})
 
 

@@ -47,15 +47,15 @@ _SINGLE_IDS = frozenset(map(id, _SINGLES))
 _STATEFUL = """load loadtxt genfromtxt fromfile fromregex from_file memmap save savez savez_compressed savetxt
 tofile dump datetime64 geterr geterrcall seterr seterrcall errstate getbufsize get_printoptions printoptions
 set_printoptions default_rng ctypes data_ptr _version grad grad_fn is_leaf is_inference gi_frame
-load_function"""
+load_function random"""
 _STATEFUL_NAMES = frozenset(_STATEFUL.split())
 _PLAIN_DUNDERS = frozenset({"__init__", "__name__", "__len__", "__call__"})
 
 _CONSTANT_TYPES = frozenset(
     {NoneType, EllipsisType, NotImplementedType, bool, int, float, complex, str, bytes, range}
-    | {torch.dtype, torch.device, torch.Size, type(collections.namedtuple("_", "field").field)}
+    | {torch.dtype, torch.device, torch.Size, type(vars(collections.namedtuple("_", "field"))["field"])}
 )
-CONTAINERS = (collections.OrderedDict, dict, list, tuple, set, frozenset, collections.deque)
+CONTAINERS: tuple[Any, ...] = (collections.OrderedDict, dict, list, tuple, set, frozenset, collections.deque)
 _OPEN_CLASSES = frozenset(
     {object, *CONTAINERS, int, float, str, SimpleNamespace, argparse.Namespace, abc.ABC, typing.Generic}
     | {enum.Enum, enum.ReprEnum, enum.IntEnum, enum.StrEnum, type, abc.ABCMeta, enum.EnumType}

@@ -102,7 +102,8 @@ class Recording(TorchFunctionMode):
             reads.append(value)
             return value
 
-        call = Call(func, name, *_substitute((args, kwargs), (Tensor, np.ndarray), noted), reads)
+        noted_args, noted_kwargs = _substitute((args, kwargs), (Tensor, np.ndarray), noted)
+        call = Call(func, name, noted_args, noted_kwargs, reads)
         if not (reads and self.is_replayable):
             return func(*args, **kwargs)
         versions = [tensor._version for tensor in tensors]

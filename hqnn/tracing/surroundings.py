@@ -276,7 +276,7 @@ class Surroundings:
         if unclear := reads.unclear or min(filter(_is_stateful, reads.attributes), default=None):
             raise _Unknown(unclear)
         spaces: dict[str, list[Any]] = {
-            "global": [function.__globals__, function.__builtins__],
+            "global": [function.__globals__, function.__builtins__],  # type: ignore[attr-defined]
             "module": [sys.modules],
         }
         for scope, name, path in reads.uses:

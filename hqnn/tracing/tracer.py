@@ -97,7 +97,9 @@ class Tracer:
         start, generators, grad_mode = perf_counter(), _random_state(), torch.is_grad_enabled()
         trace: _Trace | str
         # Inference tensors have no version counter, and no later call could take a gradient through them.
-        with torch.inference_mode(False), torch.set_grad_enabled(grad_mode):
+        # The hooks hide this call from a checkpoint around the layer, which will see only the replay again.
+        unhooked = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach)
+        with torch.inference_mode(False), torch.set_grad_enabled(grad_mode), unhooked:
             # New objects, so that a function that stores one is seen to change its surroundings.
             arguments = {
                 name: t.clone() if t.is_inference() else t.view_as(t) for name, t in arguments.items()

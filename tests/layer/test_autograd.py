@@ -8,6 +8,7 @@ import pennylane as qml
 import pytest
 import torch
 from torch.autograd import forward_ad
+from torch.utils.checkpoint import checkpoint
 
 import hqnn
 from hqnn.backends.native import NativeBackend
@@ -111,6 +112,14 @@ def test_no_call_depends_on_the_mode_of_an_earlier_one(circuit, backend, modes):
             found += [outputs, *torch.autograd.grad(outputs.square().sum(), leaf)]
         results.append(found)
     torch.testing.assert_close(*results)
+
+
+def test_a_checkpoint_works_from_the_first_call_and_a_jit_trace_is_refused():
+    inputs, (ours, theirs) = torch.rand(3, 4, requires_grad=True), both(amplitudes)
+    outputs = checkpoint(ours, inputs, use_reentrant=False), theirs(inputs)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), inputs) for each in outputs))
+    with pytest.raises(UserError, match="constants"):
+        torch.jit.trace(ours, inputs[0])
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

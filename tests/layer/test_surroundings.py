@@ -258,6 +258,7 @@ SEQUENCES = {
     "random": "random.seed(0)\ndef value(): return random.random()",
     "random.Random": "value = random.Random(0).random",
     "NumPy's global generator": "np.random.seed(0)\ndef value(): return np.random.rand()",
+    "PennyLane's generator": "pnp.random.seed(0)\ndef value(): return float(pnp.random.rand())",
     "NumPy's generator": "g = np.random.default_rng(0)\ndef value(): return g.random()",
     "torch's global generator": "def value(): return torch.rand(())",
     "torch's generator": "g = torch.Generator()\ndef value(): return torch.rand((), generator=g)",

@@ -8,7 +8,11 @@ defaults:
   - shots: exact
   - backend: native
   - data: mnist
+  - trainer: converge
   - experiment: null
+
+task: classification  # regression
+metric: auto        # accuracy, balanced_accuracy, f1, roc_auc, pr_auc, log_loss; rmse, mae, r2
 
 layers: 3
 gradient: auto      # adjoint, matched, parameter_shift, spsa
@@ -26,16 +30,8 @@ encoding:
   scale: 2.0
   per_layer: null   # rotation layers before each circuit layer, under encoding=reupload
 
-trainer:
-  epochs: 5
-  batch_size: 5
-  lr: 0.01
-  optimizer: adam     # adamw, sgd, momentum, rmsprop
-  weight_decay: 0.0
-  schedule: constant  # cosine
-  eval_every: 1       # epochs between passes over the validation split
-
 control: none       # run this trial as one control: frozen, unentangled, classical, tuned
+tuning: 12          # the settings that a tuned model tries, at most
 controls: false     # add all controls to the sweep
 diagnostics: false  # record what `hqnn inspect` measures
 eval_backend: []    # further backends on which the trained model is evaluated

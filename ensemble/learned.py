@@ -53,18 +53,33 @@ def stacking_weights(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray
     Returns weights (members, classes) and biases (classes,). The penalty pulls towards the plain
     average and grows with the member count, so a small validation set falls back to averaging.
     """
-    members, samples, classes = scores.shape
-    weights, biases = np.full((members, classes), 1 / members), np.empty(classes)
-    for index in range(classes):
-        column, truth = scores[:, :, index], labels == index
-        means = column.mean(axis=1, dtype=np.float64)
-        centred = column - means[:, None].astype(scores.dtype)
-        residual = truth - truth.mean() - centred.mean(axis=0, dtype=np.float64)
-        penalty = members * float(np.vecdot(centred, centred).sum()) / samples
-        if penalty > 0:
-            weights[:, index] += _ridge(centred, residual.astype(scores.dtype), penalty)
-        biases[index] = truth.mean() - weights[:, index] @ means
-    return weights, biases
+    fits = [stacked(scores[:, :, index], labels == index) for index in range(scores.shape[2])]
+    return np.column_stack([weights for weights, _ in fits]), np.array([bias for _, bias in fits])
+
+
+def stacked(values: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, float]:
+    """One such regression: the weights, (members,), and the bias."""
+    members, samples = values.shape
+    weights, means = np.full(members, 1 / members), values.mean(axis=1, dtype=np.float64)
+    centred = values - means[:, None].astype(values.dtype)
+    residual = truth - truth.mean() - centred.mean(axis=0, dtype=np.float64)
+    penalty = members * float(np.vecdot(centred, centred).sum()) / samples
+    if penalty > 0:
+        weights += _ridge(centred, residual.astype(values.dtype), penalty)
+    return weights, float(truth.mean() - weights @ means)
+
+
+def greedy_error_weights(errors: np.ndarray) -> np.ndarray:
+    """The same selection for values, by the squared error of their mean. `errors` is (members, samples)."""
+    members, squares = len(errors), np.vecdot(errors, errors)
+    picks, total = np.zeros(members), np.zeros(errors.shape[1])
+    best_picks, lowest = np.full(members, 1 / members), float(np.square(errors.mean(axis=0)).sum())
+    for size in range(1, _GREEDY_STEPS + 1):
+        member = int((2 * errors @ total + squares).argmin())
+        picks[member], total = picks[member] + 1, total + errors[member]
+        if (reached := float(total @ total) / size**2) < lowest * (1 - _LEAST_GAIN):
+            best_picks, lowest = picks / size, reached
+    return best_picks
 
 
 def _ridge(rows: np.ndarray, target: np.ndarray, penalty: float) -> np.ndarray:

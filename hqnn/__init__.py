@@ -6,6 +6,7 @@ from typing import Any
 # Loaded on first use, so that commands which need neither torch nor PennyLane start quickly.
 _EXPORTS = {
     "HybridClassifier": "hqnn.estimator",
+    "HybridRegressor": "hqnn.estimator",
     "QuantumLayer": "hqnn.models.layer",
     "predict": "hqnn.prediction",
     "load_model": "hqnn.training",

@@ -30,11 +30,13 @@ def predict(
     *,
     backend: str | None = None,
     decimal: str | None = None,
+    budget_seconds: float | None = None,
 ) -> "pd.DataFrame":
-    """The label and the confidences of each sample in `inputs`: files, a folder, an array or a DataFrame.
+    """Each sample's label and confidences, or its value. `inputs`: files, a folder, an array or a DataFrame.
 
     `model` is a trial's folder, or the folder of a study on which `hqnn vote` has run. Inputs are raw, as the
-    training data was. `backend` replaces the backend of training; `decimal` is "point" or "comma".
+    training data was. `backend` replaces the backend of training, and `budget_seconds` the study's limit on
+    hardware time; `decimal` is "point" or "comma".
     """
     import pandas as pd
 
@@ -43,19 +45,24 @@ def predict(
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "DataFrame.csv"
             inputs.reset_index(drop=True).to_csv(file)  # numbered, or a row of NaN would count as empty
-            columns = Prediction(model, file, backend, "point").columns("The DataFrame")
+            columns = Prediction(model, file, backend, "point", budget_seconds).columns("The DataFrame")
         return pd.DataFrame(columns, index=inputs.index).drop(columns=["file", "row"])
-    return pd.DataFrame(Prediction(model, inputs, backend, decimal).columns())
+    return pd.DataFrame(Prediction(model, inputs, backend, decimal, budget_seconds).columns())
 
 
 class Prediction:
     """Making one reads and checks the inputs, and imports no torch."""
 
     def __init__(
-        self, model: Location, inputs: Any, backend: str | None = None, decimal: str | None = None
+        self,
+        model: Location,
+        inputs: Any,
+        backend: str | None = None,
+        decimal: str | None = None,
+        budget_seconds: float | None = None,
     ) -> None:
         self._trials, self._ensemble = _members(Path(model))
-        self._backend = backend
+        self._backend, self._budget_seconds = backend, budget_seconds
         configs = [_checked_config(trial, backend) for trial in self._trials]
         self.has_circuits = any(config.has_circuit for config in configs)
         self._preprocessors = [Preprocessor.load(trial / preprocessing.FILE_NAME) for trial in self._trials]
@@ -65,7 +72,7 @@ class Prediction:
                 self._raw[key] = _read(inputs, preprocessor.encoder, decimal)
 
     def columns(self, source: str | None = None) -> dict[str, np.ndarray]:
-        """File, row (from 1), label, confidence, and confidence_CLASS for each class.
+        """File and row (from 1), then the columns of the task.
 
         `source` is what a message calls the inputs, in place of their file.
         """
@@ -79,22 +86,15 @@ class Prediction:
                 with np.errstate(over="ignore", invalid="ignore"):  # such a row is named below
                     features = np.concatenate([preprocessor.transform(batch) for batch in batches])
                 last = preprocessor
-            network = load_model(trial, backend=self._backend)
+            network = load_model(trial, backend=self._backend, budget_seconds=self._budget_seconds)
             try:
                 member_scores.append(score_rows(network, features))
             except UnscorableRowError as error:
                 file = source or (origin["file"][error.row] if origin else "The array")
                 row = origin["row"][error.row] if origin else error.row + 1
                 raise UserError(f"{file}, row {row} cannot be scored: {error}") from error
-        scores, ensemble, classes = np.stack(member_scores), self._ensemble, network.classes
-        confidences = ensemble.confidences(scores) if ensemble else scores[0]
-        chosen = ensemble.predict(scores) if ensemble else confidences.argmax(1)
-        return {
-            **origin,
-            "label": np.array(classes)[chosen],
-            "confidence": confidences[np.arange(len(chosen)), chosen],
-            **{f"confidence_{name}": column for name, column in zip(classes, confidences.T, strict=True)},
-        }
+        scores, ensemble = np.stack(member_scores), self._ensemble
+        return origin | network.task.columns(*(ensemble.combine(scores) if ensemble else (scores[0],)))
 
 
 def _members(model: Path) -> tuple[list[Path], "SavedEnsemble | None"]:

@@ -10,7 +10,7 @@ def preload_training(has_circuits: bool) -> None:
     import_module("hqnn.training")
     if has_circuits:
         import_module("pennylane")
-        import_module("hqnn.training.survey")
+        import_module("hqnn.training.model_circuits")
         import_module("hqnn.backends.native").load_numba()
     gc.freeze()  # or the collector would walk them at exit, and copy their pages into each forked worker
     gc.enable()

@@ -1,7 +1,7 @@
 """How messages, tables and reports word counts, times, guesses and addresses."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 # A web address may have a token in place of the user's name.
@@ -16,6 +16,19 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def show(value: object, digits: int | None = 4) -> str:
+    """A key's value as it is typed. Without `digits`, a float keeps all of its own."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(show(each, digits) for each in value)}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.{digits}g}" if isinstance(value, float) and digits else str(value)
+
+
+def listing(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

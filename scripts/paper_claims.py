@@ -6,7 +6,7 @@ Writes each table as CSV and four figures, and prints the tables as Markdown.
 
 A claim is one or more checks. A check is an estimate with its 95% interval, and the range in which the
 claim puts it. It holds if the whole interval lies inside that range, does not hold if the whole interval
-lies outside, and is within noise otherwise. A claim holds if all its checks do, and does not hold if one
+lies outside, and is undecided otherwise. A claim holds if all its checks do, and does not hold if one
 does not. The paper argues from training accuracy, so claims on accuracy are judged on both splits.
 """
 
@@ -14,6 +14,7 @@ import argparse
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,28 +22,22 @@ import numpy as np
 import pandas as pd
 from omegaconf import OmegaConf
 
-from ensemble import Interval, mean_interval
+from ensemble import Interval
+from hqnn.analysis import Role, answer, contrast, estimate, read_design, statements, verdicts
+from hqnn.analysis.factors import levels
+from hqnn.analysis.variance import REPEAT, SEEDS, complete_repeats
 from hqnn.errors import UserError
-from hqnn.report.blocks import Table, points
-from hqnn.report.controls import compare_with_controls
-from hqnn.report.curves import curves_chart, epoch_frame
-from hqnn.report.design import CONTROL, REPEAT, SEEDS, Design, levels, read_design
+from hqnn.report.blocks import Table
+from hqnn.report.curves import by_epoch, curves_chart
 from hqnn.report.effects import effect_chart
 from hqnn.report.export import save_csv, save_figure
 from hqnn.report.plotting import report_style
-from hqnn.report.ranking import best_trials
-from hqnn.report.uncertainty import (
-    accuracy_interval,
-    gain_interval,
-    judge_gain,
-    over_repeats,
-    read_outcomes,
-)
-from hqnn.report.variance import complete_repeats
-from hqnn.results import read_study
-from hqnn.sweep.composition import CONF_DIR, make_loader
-from hqnn.sweep.space import parse_params
+from hqnn.report.view import RESULT, View
+from hqnn.sweep.composing.hydra_setup import CONF_DIR, make_loader
+from hqnn.sweep.composing.space import parse_params
+from hqnn.task import METRICS
 
+points = METRICS["accuracy"].show_lead
 _SWEEP = OmegaConf.load(CONF_DIR / "experiment" / "paper_grid.yaml").hydra.sweeper.params
 GRID = {key: levels(axis.values) for key, axis in parse_params(_SWEEP, make_loader()).items()}
 PAPERS_BEST = {"circuit": "random", "qubits": 16, "layers": 3, "observable": "x", "shots": 1024}
@@ -65,7 +60,7 @@ RANGES = {
     "0.8× to 1.25×": (0.8, 1.25),
     "above 0.5": (0.5, math.inf),
 }
-HOLDS, FAILS, NOISE = "holds", "does not hold", "within noise"
+HOLDS, FAILS, UNDECIDED = "holds", "does not hold", "undecided"
 
 Cells = dict[str, Any]
 
@@ -83,7 +78,7 @@ class Check:
         low, high = RANGES[self.expected]
         if low < self.found.low and self.found.high < high:
             return HOLDS
-        return FAILS if self.found.high < low or self.found.low > high else NOISE
+        return FAILS if self.found.high < low or self.found.low > high else UNDECIDED
 
 
 def select(rows: pd.DataFrame, cells: Cells) -> pd.DataFrame:
@@ -92,18 +87,24 @@ def select(rows: pd.DataFrame, cells: Cells) -> pd.DataFrame:
     return rows
 
 
-def contrast(design: Design, split: str, *terms: tuple[float, pd.DataFrame]) -> Interval:
-    """A weighted sum of mean accuracies, paired by seed and, on test data, by sample."""
+def weighted(view: View, split: str, *terms: tuple[float, pd.DataFrame], level: float = 0.95) -> Interval:
+    """A weighted sum of mean accuracies. On training data its interval covers the seeds alone."""
     if split == "train":
-        return mean_interval(sum(w * rows.groupby(REPEAT)["train_accuracy"].mean() for w, rows in terms))
-    means = [(w, read_outcomes(design, rows)) for w, rows in terms]
-    return gain_interval([sum(w * mean[repeat] for w, mean in means) for repeat in means[0][1]])
+        return over_seeds(view, *((weight, rows, rows[view.train]) for weight, rows in terms))
+    return contrast(view.metric, *((weight, view.measure(rows, split)) for weight, rows in terms)).interval(
+        level
+    )
 
 
-def accuracy_checks(design: Design, grid: pd.DataFrame, split: str) -> Iterator[Check]:
+def over_seeds(view: View, *terms: tuple[float, pd.DataFrame, Any]) -> Interval:
+    sides = ((weight, view.problem.plain(rows[RESULT], values)) for weight, rows, values in terms)
+    return contrast(None, *sides).interval()
+
+
+def accuracy_checks(view: View, grid: pd.DataFrame, split: str) -> Iterator[Check]:
     def check(claim: int, key: str, first: Any, second: Any, expected: str, **within: Any) -> Check:
         rows = select(grid, within)
-        found = contrast(design, split, (1, select(rows, {key: first})), (-1, select(rows, {key: second})))
+        found = weighted(view, split, (1, select(rows, {key: first})), (-1, select(rows, {key: second})))
         where = "".join(f"{value}: " for value in within.values())
         return Check(claim, split, f"{where}{key} {first} − {second}", expected, found)
 
@@ -120,35 +121,36 @@ def accuracy_checks(design: Design, grid: pd.DataFrame, split: str) -> Iterator[
         for depth, layers in ((1, [2, 3]), (-1, [5, 6]))
         for lead, observables in ((1, "x"), (-1, ["y", "z"]))
     ]
-    yield Check(4, split, "lead of x, layers [2, 3] − [5, 6]", "above 0", contrast(design, split, *fading))
+    yield Check(4, split, "lead of x, layers [2, 3] − [5, 6]", "above 0", weighted(view, split, *fading))
     for circuit in ("basic", "strong"):
         yield check(5, "shots", 1024, 100, "above 0", circuit=circuit)
     yield check(5, "shots", 1024, 100, "within 1 point", circuit="random")
 
 
-def time_checks(grid: pd.DataFrame) -> Iterator[Check]:
-    """Ratios of geometric means, so that the slowest cells do not decide alone."""
-    logs = grid.assign(log_seconds=np.log(grid["train_seconds"]))
+def time_checks(view: View, grid: pd.DataFrame) -> Iterator[Check]:
+    """Ratios of geometric means of processor time, which other work on the machine disturbs the least."""
     for key, first, second, expected in (
         ("qubits", 16, 4, "above 3×"),
         ("shots", 1024, 100, "0.8× to 1.25×"),
         ("observable", "x", "z", "0.8× to 1.25×"),
         ("observable", "y", "z", "0.8× to 1.25×"),
     ):
-        above, below = (select(logs, {key: v}).groupby(REPEAT)["log_seconds"].mean() for v in (first, second))
-        ratio = Interval(*map(math.exp, mean_interval(above - below)))
+        sides = ((weight, select(grid, {key: value})) for weight, value in ((1, first), (-1, second)))
+        logs = over_seeds(
+            view, *((weight, rows, np.log(rows["train_cpu_seconds"])) for weight, rows in sides)
+        )
+        ratio = Interval(*map(math.exp, logs))
         yield Check(6, "time", f"{key} {first} ÷ {second}", expected, ratio)
 
 
-def settling_checks(grid: pd.DataFrame) -> Iterator[Check]:
-    epochs = epoch_frame(grid)
+def settling_checks(view: View, grid: pd.DataFrame) -> Iterator[Check]:
     for split in ("train", "val"):
-        curve = epochs.groupby([REPEAT, "epoch"])[f"{split}_accuracy"].mean().unstack()
-        gain = mean_interval(curve.iloc[:, -1] - curve.iloc[:, -2])
+        curves = by_epoch(grid, view.metric.column(split), 0)
+        gain = over_seeds(view, (1, grid, curves[:, -1]), (-1, grid, curves[:, -2]))
         yield Check(7, split, "last epoch − the one before", "within 1 point", gain)
 
 
-def trend_check(grid: pd.DataFrame) -> Check:
+def trend_check(view: View, grid: pd.DataFrame) -> Check:
     """Over the points of the paper's figures: means by circuit, depth and one more key."""
     correlations = []
     for _, rows in grid.groupby(REPEAT):
@@ -157,13 +159,14 @@ def trend_check(grid: pd.DataFrame) -> Check:
             for key in ("qubits", "observable", "shots")
         )
         correlations.append(plotted.corr(method="spearman").iloc[0, 1])
-    fisher = mean_interval(np.arctanh(np.clip(correlations, -0.9999, 0.9999)))
+    seeds = grid.groupby(REPEAT)[RESULT].first()
+    fisher = view.problem.over_repeats(seeds, np.arctanh(np.clip(correlations, -0.9999, 0.9999))).interval()
     return Check(8, "both", "rank correlation", "above 0.5", Interval(*map(math.tanh, fisher)))
 
 
-def claim_tables(design: Design, grid: pd.DataFrame) -> Iterator[Table]:
-    checks = [*accuracy_checks(design, grid, "train"), *accuracy_checks(design, grid, "test")]
-    checks += [*time_checks(grid), *settling_checks(grid), trend_check(grid)]
+def claim_tables(view: View, grid: pd.DataFrame) -> Iterator[Table]:
+    checks = [*accuracy_checks(view, grid, "train"), *accuracy_checks(view, grid, "test")]
+    checks += [*time_checks(view, grid), *settling_checks(view, grid), trend_check(view, grid)]
     verdicts: dict[int, dict[str, set[str]]] = {claim: {} for claim in CLAIMS}
     for check in checks:
         verdicts[check.claim].setdefault(check.measure, set()).add(check.verdict)
@@ -181,7 +184,9 @@ def claim_tables(design: Design, grid: pd.DataFrame) -> Iterator[Table]:
 
 
 def _overall(by_measure: dict[str, set[str]]) -> str:
-    worst = {name: next(v for v in (FAILS, NOISE, HOLDS) if v in seen) for name, seen in by_measure.items()}
+    worst = {
+        name: next(v for v in (FAILS, UNDECIDED, HOLDS) if v in seen) for name, seen in by_measure.items()
+    }
     if len(set(worst.values())) == 1:
         return next(iter(worst.values()))
     return "; ".join(f"{name}: {verdict}" for name, verdict in worst.items())
@@ -191,47 +196,48 @@ def _unit(check: Check) -> str:
     return "ratio" if check.claim in (6, 8) else "points"
 
 
-def accuracy_table(design: Design, grid: pd.DataFrame) -> Table:
-    chosen = best_trials(grid)
+def accuracy_table(view: View, grid: pd.DataFrame) -> Table:
+    found = answer(view.problem)
+    assert found is not None
+    chosen = found.recommended.complete
     named = {
-        f"recommended: {design.describe(chosen.iloc[0])}": chosen,
+        f"recommended: {view.problem.describe(chosen[0])}": view.frame(chosen),
         "the paper's best cell": select(grid, PAPERS_BEST),
     }
     rows = [
         {"configuration": name}
-        | {
-            f"{split}_accuracy": over_repeats(trials, f"{split}_accuracy").estimate
-            for split in ("train", "val")
-        }
-        | {"test_accuracy": accuracy_interval(read_outcomes(design, trials).values())}
-        | {"train_seconds": over_repeats(trials, "train_seconds").estimate}
+        | {column: trials[column].mean() for column in (view.train, view.val)}
+        | {view.test: estimate(view.metric, view.measure(trials, "test")).interval()}
+        | {"dead weights": "{} of {}".format(*trials[RESULT].iloc[0].record.dead_weights)}
         for name, trials in named.items()
     ]
     rows += [
-        {
-            "configuration": control.name,
-            "val_accuracy": control.val_accuracy,
-            "test_accuracy": control.test_accuracy,
-        }
-        | {"lead of the recommended": control.lead, "verdict": control.verdict}
-        for control in compare_with_controls(design, chosen)
+        {"configuration": statements.control_title(control.name)}
+        | {view.val: control.validation, view.test: control.test.interval()}
+        | {"lead of the recommended": control.lead, "to decide": statements.to_decide(control)}
+        | {"verdict": control.verdict}
+        for control in found.controls
     ]
     return Table("accuracy", "Best cells and controls", rows, {"lead of the recommended": points})
 
 
-def ablation_table(design: Design, grid: pd.DataFrame) -> Table:
+def ablation_table(view: View, grid: pd.DataFrame) -> Table:
     """What training the circuit, and its entanglers, are worth over the whole grid."""
-    rows = []
-    for circuit in GRID["circuit"]:
+    rows, pairs = [], list(product(GRID["circuit"], ("frozen", "unentangled")))
+    ablations = view.frame([each for each in view.problem.of_role(Role.ABLATION) if each.is_complete])
+    for circuit, kind in pairs if len(ablations) else ():
         ours = select(grid, {"circuit": circuit})
-        for kind in ("frozen", "unentangled"):
-            theirs = select(design.frame, {CONTROL: kind, "circuit": circuit, SEEDS: levels(grid[SEEDS])})
-            if len(theirs) == len(ours):
-                lead = contrast(design, "test", (1, ours), (-1, theirs))
-                rows.append(
-                    {"circuit": circuit, "control": kind, "lead": lead}
-                    | {"verdict": judge_gain(lead, ours[REPEAT].nunique(), "ahead", "behind")}
-                )
+        theirs = select(ablations, {"control": kind, "circuit": circuit, SEEDS: levels(grid[SEEDS])})
+        if len(theirs) == len(ours):
+            lead = weighted(view, "test", (1, ours), (-1, theirs), level=verdicts.shared_level(len(pairs)))
+            rows.append(
+                {
+                    "circuit": circuit,
+                    "control": kind,
+                    "lead": lead,
+                    "verdict": verdicts.verdict(lead, view.margin),
+                }
+            )
     return Table(
         "ablations", "Lead in test accuracy over the ablations, across the grid", rows, {"lead": points}
     )
@@ -243,27 +249,27 @@ def markdown(table: Table) -> str:
     return f"## {table.caption}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def read_grid(folder: Path) -> tuple[Design, pd.DataFrame]:
+def read_grid(folder: Path) -> tuple[View, pd.DataFrame]:
     """The study, and its trials for those seeds that have all 270 cells."""
-    design = read_design(read_study(folder))
-    if set(design.factors) != set(GRID) or any(levels(design.main[key]) != GRID[key] for key in GRID):
+    view = View(read_design(folder).problems[0])
+    if set(view.factors) != set(GRID) or any(levels(view.main[key]) != GRID[key] for key in GRID):
         raise UserError(f"{folder} is not the paper's grid. It must vary just these keys and values: {GRID}")
-    grid = complete_repeats(design.main, design.factors)
+    grid = complete_repeats(view.main, view.factors)
     if (seeds := grid[REPEAT].nunique()) < 2:
         raise UserError(f"{folder} has all 270 cells for {seeds} seeds. Intervals take two or more.")
-    return design, grid
+    return view, grid
 
 
 def write_claims(folder: Path, target: Path) -> str:
-    design, grid = read_grid(folder)
-    tables = [*claim_tables(design, grid), accuracy_table(design, grid), ablation_table(design, grid)]
+    view, grid = read_grid(folder)
+    tables = [*claim_tables(view, grid), accuracy_table(view, grid), ablation_table(view, grid)]
     tables = [table for table in tables if table.rows]
     for table in tables:
         save_csv(table, target / f"{table.name}.csv")
     with report_style():
-        metrics = ("train_accuracy", "test_accuracy", "train_seconds")
-        charts = [effect_chart(design, key, metrics) for key in ("qubits", "observable", "shots")]
-        for chart in filter(None, [*charts, curves_chart(design)]):
+        metrics = (view.train, view.test, "train_cpu_seconds")
+        charts = [effect_chart(view, key, metrics) for key in ("qubits", "observable", "shots")]
+        for chart in filter(None, [*charts, curves_chart(view)]):
             save_figure(chart, target / f"{chart.name}.png")
     return "\n".join([f"# The paper's grid over {grid[REPEAT].nunique()} seeds\n", *map(markdown, tables)])
 

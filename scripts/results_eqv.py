@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ensemble import Interval, paired_test
+from ensemble import Interval
+from hqnn.analysis import Measurement
+from hqnn.analysis.estimates import lead
 from hqnn.report.blocks import Chart
 from hqnn.report.ensemble_charts import impact_chart, size_chart
 from hqnn.report.export import save_figure
@@ -24,8 +24,9 @@ from hqnn.report.plotting import (
     show_metric,
 )
 from hqnn.results.table import write_csv
+from hqnn.task import METRICS
 from hqnn.voting import VoteResult, vote_study
-from hqnn.voting.summary import Row
+from hqnn.voting.summary import Row, tested
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
 DEVICES = ("lima", "belem", "quito")
@@ -61,28 +62,42 @@ def find(vote: VoteResult, pool: str, rule: str, size: int | None = None) -> Row
     ][-1]
 
 
-def differences(votes: dict[str, VoteResult]) -> Iterator[Row]:
-    """The claims that span pools or studies. Every study uses the same splits, so they pair up."""
+def scores(vote: VoteResult, pool: str, rule: str, size: int | None = None) -> list[Measurement]:
+    """The test scores behind that row."""
+    row = find(vote, pool, rule, size)
+    return tested(vote.outcomes[row["group"], pool, rule, row["size"]])
 
-    def compare(name: str, first: list[Row], second: list[Row]) -> Row:
-        sides = (np.mean([row["by_split"] for row in rows], axis=0) for rows in (first, second))
-        return {"comparison": name} | paired_test(*sides)._asdict()
+
+def differences(votes: dict[str, VoteResult]) -> Iterator[Row]:
+    """The claims that span pools or studies. The studies compared have the same splits, so they pair up."""
+
+    def compare(name: str, first: list[Measurement], second: list[Measurement]) -> Row:
+        found = lead(METRICS["accuracy"], first, second)
+        bounds = dict(zip(("difference", "low", "high"), found.interval(), strict=True))
+        return {"comparison": name} | bounds | {"p_value": found.p_value()}
 
     for name, _, size in PROBLEMS:
         paper, tuned = votes[f"eqv_{name}"], votes[f"eqv_tuned_{name}"]
-        eqv = [find(paper, "mixed", "plurality", size)]
-        rivals = {device: find(paper, device, "plurality", size) for device in (*DEVICES, "native")}
-        rivals |= {f"size {n}": find(paper, "mixed", "plurality", n) for n in (3, 5, 7, 9, 11) if n != size}
-        rivals |= {rule: find(votes[f"{rule}_{name}_lima"], "lima", rule) for rule in ("quilt", "one_vs_one")}
-        for rival, row in rivals.items():
-            yield compare(f"{name}: EQV minus {rival}", eqv, [row])
-        yield compare(f"{name}: EQV minus the mean device", eqv, [rivals[device] for device in DEVICES])
+        eqv = scores(paper, "mixed", "plurality", size)
+        rivals = {device: scores(paper, device, "plurality", size) for device in (*DEVICES, "native")}
+        rivals |= {f"size {n}": scores(paper, "mixed", "plurality", n) for n in (3, 5, 7, 9, 11) if n != size}
+        rivals |= {
+            rule: scores(votes[f"{rule}_{name}_lima"], "lima", rule) for rule in ("quilt", "one_vs_one")
+        }
+        rivals["the mean device"] = [each for device in DEVICES for each in rivals[device]]
+        for rival, theirs in rivals.items():
+            yield compare(f"{name}: EQV minus {rival}", eqv, theirs)
         for model in ("linear", "mlp", "svm"):
-            control = find(tuned, "controls", f"control:{model}")
-            yield compare(f"{name}: tuned minus {model}", [find(tuned, "mixed", "plurality")], [control])
+            control = scores(tuned, "controls", f"control:{model}")
+            yield compare(f"{name}: tuned minus {model}", scores(tuned, "mixed", "plurality"), control)
     for fewer, more in ((2, 4), (4, 6)):
         sides = (
-            [find(votes[f"qubits_{n}"], d, "single_mean") for d in ("nairobi", "oslo")] for n in (more, fewer)
+            [
+                each
+                for device in ("nairobi", "oslo")
+                for each in scores(votes[f"qubits_{n}"], device, "single_mean")
+            ]
+            for n in (more, fewer)
         )
         yield compare(f"{more} qubits minus {fewer}, on nairobi and oslo", *sides)
 

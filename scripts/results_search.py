@@ -4,27 +4,25 @@ python scripts/results_search.py outputs/search_best docs/results/search_control
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
+from hqnn.analysis import answer, read_design
+from hqnn.analysis.answer import control_trials
 from hqnn.errors import UserError
 from hqnn.report.answer import controls_table
-from hqnn.report.controls import compare_with_controls
-from hqnn.report.design import CONTROL, TRIAL, read_design
 from hqnn.report.export import save_csv
-from hqnn.report.ranking import best_trials
-from hqnn.results import read_study
 
 
 def write_controls(folder: Path, target: Path) -> None:
-    design = read_design(read_study(folder))
+    (problem,) = read_design(folder).problems
     # The report would let only the better of the two CNNs stand in.
-    searched = [trial.control_name == "cnn" and not trial.is_control for trial in design.frame[TRIAL]]
-    if not any(searched):
-        raise UserError(f"{folder} has no searched CNN. Run: hqnn -m experiment=search_best")
-    names = design.frame[CONTROL].mask(searched, "the searched cnn")
-    design = replace(design, frame=design.frame.assign(**{CONTROL: names}))
-    save_csv(controls_table(compare_with_controls(design, best_trials(design.main))), target)
+    rivals = control_trials(problem)
+    cnns = rivals.get("cnn", [])
+    rivals["the searched cnn"] = [result for result in cnns if not result.record.is_control]
+    rivals["cnn"] = [result for result in cnns if result.record.is_control]
+    if not rivals["the searched cnn"] or not (found := answer(problem, rivals)):
+        raise UserError(f"{folder} lacks the searched models. Run: hqnn -m experiment=search_best")
+    save_csv(controls_table(found), target)
 
 
 def main() -> None:

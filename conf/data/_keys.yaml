@@ -5,6 +5,10 @@ train: null         # a number of samples or a fraction; null takes what the oth
 val: null           # null takes a fifth, or all of the data's own validation part
 test: null          # null takes a fifth, or all of the data's own test part
 seed: 0             # decides the split
+folds: null         # k: one test set, and validation rotates over the rest; each fold is a trial
+fold: null          # one of them, counted from 0; null runs all
+group: null         # csv: a column whose equal values stay in one split
+time: null          # csv: a column of numbers or dates by which the splits follow one another
 bag: null           # the number of a bagged resample of the training split; null trains on the split itself
 bag_fraction: 1.0   # the size of the bag, as a fraction of the training split
 bag_replace: true   # whether the bag is drawn with replacement

@@ -1,7 +1,7 @@
 # @package _global_
 # Our best 4-qubit member: deskewed images, 16 principal components uploaded several times with trainable
-# scales, and a linear head. eqv_search chose its depth and scale. Each grid sets model.repeats, which
-# the classical models beside it do not have.
+# scales, and a linear head. eqv_search chose its depth, uploads and scale. Each grid sets model.repeats, which
+# the classical models beside it do not have. There is one test set, which the search never sees.
 defaults:
   - _self_
   - override /model: vqc
@@ -9,8 +9,7 @@ defaults:
   - override /encoding: reupload
 
 qubits: 4
-layers: 12
+layers: 8
 shots: 1024
-encoding: {per_layer: 1}
-data: {classes: [1, 9], train: 300, val: 300, test: 400, deskew: true, pca: 16, scaling: shared}
+data: {classes: [1, 9], train: 300, val: 300, test: 400, folds: 2, deskew: true, pca: 16, scaling: shared}
 trainer: {epochs: 60, batch_size: 50, lr: 0.05, schedule: cosine, eval_every: 20}

@@ -1,17 +1,16 @@
 # @package _global_
 # hqnn -m experiment=eqv_search && hqnn vote outputs/eqv_search --by backend,layers,model.repeats,encoding.scale
-# The candidates for the tuned design, without noise and under lima's. It uses splits of its own,
-# with a large validation set and next to no test set.
+# The candidates for the tuned design, without noise and under lima's. It trains and validates on the
+# 600 images that the tuned experiments do not test, and has next to no test set.
 defaults: [_eqv_tuned, _self_]
 
 study: eqv_search
-data: {val: 600, test: 4}
+data: {test: 4}
 
 hydra:
   sweeper:
-    mean_over: [data.seed, circuit.seed]
+    mean_over: [circuit.seed]
     params:
-      data.seed: 100,101
       data.classes: "[1,9],[1,4,7,9]"
       backend: native,lima
       circuit.seed: 0,1,2

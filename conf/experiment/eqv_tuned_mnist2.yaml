@@ -4,12 +4,10 @@
 defaults: [_eqv_tuned, _self_]
 
 study: eqv_tuned_mnist2
-encoding: {scale: 0.3}
+encoding: {scale: 0.3, per_layer: 2}
 
 hydra:
   sweeper:
-    params:
-      data.seed: range(5)
     grids:
-      - {backend: "lima,belem,quito", circuit.seed: "0,1,2", model.repeats: "3"}
+      - {backend: "lima,belem,quito", circuit.seed: "0,1,2", model.repeats: "4"}
       - {model: "linear,mlp,svm", control: tuned}

@@ -1,6 +1,9 @@
 # @package _global_
 # hqnn -m experiment=paper_grid
 # The 270 cells of Zaman et al., on MNIST digits 0-3.
+defaults:
+  - override /trainer: paper
+
 study: paper_grid
 
 hydra:

@@ -1,6 +1,9 @@
 # @package _global_
 # hqnn -m experiment=quickstart
 # Three circuit families at three sizes, exact and with shots, on MNIST digits 0-3.
+defaults:
+  - override /trainer: paper
+
 study: quickstart
 layers: 2
 

@@ -1,6 +1,9 @@
 # @package _global_
 # hqnn -m experiment=search_best
 # The winners by validation of search_quanv and search_cnn over five seeds, with the quanvolution's controls.
+defaults:
+  - override /trainer: paper
+
 study: search_best
 data: {val: 500, test: 1000, deskew: true}
 trainer: {eval_every: 100}

@@ -3,6 +3,7 @@
 # The classical control of search_quanv: the same data, sampler, budget and training options.
 defaults:
   - override /model: cnn
+  - override /trainer: paper
   - override /hydra/sweeper/sampler: tpe
 
 study: search_cnn

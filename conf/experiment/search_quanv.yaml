@@ -2,6 +2,7 @@
 # hqnn -m experiment=search_quanv
 # The best quanvolution for the 100 training images of paper_grid. search_cnn is its classical control.
 defaults:
+  - override /trainer: paper
   - override /hydra/sweeper/sampler: tpe
 
 study: search_quanv

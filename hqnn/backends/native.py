@@ -23,9 +23,9 @@ from hqnn.engine.kernels.executor import (
     Arrays,
     Simulation,
 )
-from hqnn.engine.kernels.folded import Simulator
+from hqnn.engine.kernels.simulator import Simulator
 from hqnn.engine.lanes import CACHE_LINE
-from hqnn.engine.planning import Plan, independent_columns, plan
+from hqnn.engine.planning import StatevectorPlan, independent_columns, plan_statevector
 from hqnn.engine.planning.steps import Parities
 from hqnn.engine.sampling import draw
 
@@ -61,14 +61,14 @@ def load_numba() -> None:
     Distinct(np.zeros((1, 1), np.float32))
 
 
-def _state_bytes(planned: Plan) -> int:
+def _state_bytes(planned: StatevectorPlan) -> int:
     """Every state, the adjoint of the largest, and the outputs or phases beside them."""
     states = sum(1 << step.bits for step in planned.steps if isinstance(step, Parities))
     return CACHE_LINE * (states + (2 << planned.bits))
 
 
-def _fitting(circuit: Circuit) -> Plan:
-    planned = plan(circuit)
+def _fitting(circuit: Circuit) -> StatevectorPlan:
+    planned = plan_statevector(circuit)
     require_memory(_state_bytes(planned), planned.bits)
     return planned
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hqnn.backends.distribution import DistributionProgram
 from hqnn.engine.circuit import Circuit, Parameters
-from hqnn.engine.planning import plan
+from hqnn.engine.planning import plan_statevector
 from hqnn.engine.tensors import TensorExecutor
 
 _GRAPH_ENTRIES = 2**27  # 1 GiB of complex64
@@ -17,7 +17,7 @@ _GPU_SHARE = 32  # bytes of a GPU's memory per amplitude that autograd may hold
 
 class TensorProgram(DistributionProgram):
     def __init__(self, circuit: Circuit, device: torch.device) -> None:
-        self._exact = TensorExecutor(plan(circuit))
+        self._exact = TensorExecutor(plan_statevector(circuit))
         is_cuda = device.type == "cuda"
         entries = (
             torch.cuda.get_device_properties(device).total_memory // _GPU_SHARE if is_cuda else _GRAPH_ENTRIES
@@ -26,7 +26,9 @@ class TensorProgram(DistributionProgram):
 
     @cached_property
     def _joint(self) -> TensorExecutor:
-        return TensorExecutor(plan(replace(self.circuit, parities=(), marginals=(self.circuit.measured,))))
+        return TensorExecutor(
+            plan_statevector(replace(self.circuit, parities=(), marginals=(self.circuit.measured,)))
+        )
 
     def probabilities(self, parameters: Parameters) -> Tensor:
         return self._joint.outputs(parameters)

@@ -11,7 +11,7 @@ from torch import Tensor
 from hqnn.circuits.ansatz import build_ansatz
 from hqnn.circuits.encodings import Encoding
 from hqnn.circuits.entangling import without_entanglers
-from hqnn.config import TrialConfig
+from hqnn.config.schema import CircuitSetup
 
 _OBSERVABLES = {"x": qml.X, "y": qml.Y, "z": qml.Z}
 
@@ -19,7 +19,7 @@ _OBSERVABLES = {"x": qml.X, "y": qml.Y, "z": qml.Z}
 class CircuitFunction:
     """Called with inputs (batch, features) and weights of `ansatz.shape`, it measures every qubit."""
 
-    def __init__(self, config: TrialConfig, n_features: int) -> None:
+    def __init__(self, config: CircuitSetup, n_features: int) -> None:
         self.__name__ = config.circuit.name
         self.config = config
         self.n_features = n_features

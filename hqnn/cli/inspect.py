@@ -30,7 +30,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print the numbers alone, as JSON")
     arguments = parser.parse_intermixed_args(argv)
 
-    from hqnn.sweep.composition import compose_config
+    from hqnn.sweep.composing.composition import compose_config
 
     config = compose_config(arguments.overrides, arguments.config_dir)
     if not config.has_circuit:
@@ -39,8 +39,8 @@ def main(argv: list[str]) -> int:
 
     preload_training(has_circuits=True)
     from hqnn.models.quantum import blocks_of
-    from hqnn.training.preparation import untrained_model
-    from hqnn.training.survey import diagnose_circuit, draw_circuits
+    from hqnn.training.building import untrained_model
+    from hqnn.training.model_circuits import diagnose_circuit, draw_circuits
 
     model = untrained_model(config)
     found = diagnose_circuit(model)

@@ -17,17 +17,22 @@ def main(argv: list[str]) -> int:
     output = arguments.output
     if output:
         _check_output(output)
-    prediction = Prediction(arguments.model, arguments.inputs, arguments.backend, arguments.decimal)
+    prediction = Prediction(
+        arguments.model, arguments.inputs, arguments.backend, arguments.decimal, arguments.budget_seconds
+    )
     preload_training(prediction.has_circuits)
-    columns = prediction.columns()
+    try:
+        columns = prediction.columns()
+    except UserError as error:  # this command takes no config keys
+        raise UserError(str(error).replace("backend.budget_seconds=", "--budget-seconds ")) from error
     cells = (
-        (column.astype(float).round(_DIGITS) if column.dtype.kind == "f" else column).tolist()
-        for column in columns.values()
+        (column.astype(float).round(_DIGITS) if name.startswith("confidence") else column).tolist()
+        for name, column in columns.items()
     )
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
     if output:
         write_csv(output, list(columns), rows)
-        print(f"Wrote {len(columns['label']):,} predictions to {output}")
+        print(f"Wrote {len(columns['row']):,} predictions to {output}")
     else:
         sys.stdout.write(csv_text(list(columns), rows).replace("\r\n", "\n"))
     return 0
@@ -39,7 +44,7 @@ def _check_output(output: Path) -> None:
         raise UserError(f"--output {output}: there is no folder {output.parent}.")
     if output.is_file():
         with output.open("rb") as file:
-            if file.read(64).startswith(b"file,row,label,confidence,"):
+            if file.read(64).startswith((b"file,row,label,confidence,", b"file,row,prediction\r")):
                 return
     if output.exists():
         raise UserError(f"--output {output} exists and holds no earlier predictions. Choose another name.")
@@ -48,12 +53,13 @@ def _check_output(output: Path) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "hqnn predict",
-        description="Label new samples, preprocessed as the training data was. Prints CSV.",
+        description="Predict for new samples, preprocessed as the training data was. Prints CSV.",
     )
     add = parser.add_argument
     add("model", help="a trial's folder, or the folder of a study on which `hqnn vote` has run")
     add("inputs", nargs="+", help="tables, images, folders of images, or .npy, .npz or IDX files")
     add("-o", "--output", type=Path, metavar="FILE", help="write the CSV to this file")
     add("--backend", metavar="NAME", help="run the circuits here, not on the backend of training")
+    add("--budget-seconds", type=float, metavar="S", help="hardware time for the whole study, spent or not")
     add("--decimal", choices=("point", "comma"), help="a table's decimal mark, where its numbers do not tell")
     return parser

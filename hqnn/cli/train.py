@@ -6,6 +6,7 @@ from importlib import metadata
 
 from hqnn.cli import SUBCOMMANDS
 from hqnn.errors import UserError
+from hqnn.startup import preload_training
 
 _EXAMPLES = """\
 examples:
@@ -16,6 +17,7 @@ examples:
        'layers=range(2,7)' 'trainer.lr=tag(log,interval(1e-3,1e-1))'
   hqnn -m study=noise model=vqc data=iris backend=native,lima,quito seed=0,1,2 controls=true
   hqnn model=vqc data=csv data.path=wine.csv data.label=class
+  hqnn -m model=vqc data=diabetes task=regression layers=1,2,3 data.folds=5 controls=true
   hqnn report outputs/first
 
 Results go to <output_dir>/<study>/. The same command again does only what is missing."""
@@ -23,10 +25,12 @@ Results go to <output_dir>/<study>/. The same command again does only what is mi
 _VALUES = {
     "qubits, layers": "any whole number (4 and 3)",
     "shots": "exact, or any whole number",
+    "task": "classification, regression",
+    "metric": "auto, accuracy, balanced_accuracy, f1, roc_auc, pr_auc, log_loss; rmse, mae, r2",
     "gradient": "auto, adjoint, matched, parameter_shift, spsa",
-    "more": "seed, trainer.epochs, trainer.lr, data.classes, study, ...: `hqnn --cfg job` shows all",
+    "more": "seed, trainer.epochs, trainer.lr, data.folds, study, ...: `hqnn --cfg job` shows all",
 }
-_GROUPS = ("circuit", "observable", "encoding", "model", "backend", "data", "experiment")
+_GROUPS = ("circuit", "observable", "encoding", "model", "backend", "data", "trainer", "experiment")
 _HYDRA_GROUPS = ("hydra/sweeper/sampler", "hydra/sweeper/pruner", "hydra/launcher")
 
 
@@ -46,11 +50,10 @@ def main(argv: list[str]) -> int:
     from hqnn.sweep.command import run_overrides
 
     overrides = [*options.overrides, *(["hydra.sweeper.dry_run=true"] if options.dry_run else [])]
-    return (
-        0
-        if run_overrides(overrides, options.config_dir, options.config_name, options.multirun).succeeded
-        else 1
+    outcome = run_overrides(
+        overrides, options.config_dir, options.config_name, options.multirun, preload_training
     )
+    return 0 if outcome.succeeded else 1
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -76,7 +79,7 @@ def _make_parser() -> argparse.ArgumentParser:
 def _catalogue(config_dir: str | None) -> str:
     import textwrap
 
-    from hqnn.sweep.composition import make_loader
+    from hqnn.sweep.composing.hydra_setup import make_loader
 
     loader = make_loader(config_dir)
 
@@ -98,7 +101,8 @@ def _show_config(options: argparse.Namespace) -> None:
     from omegaconf import OmegaConf
 
     from hqnn.config import load_config
-    from hqnn.sweep.composition import Composer, make_loader
+    from hqnn.sweep.composing.composition import Composer
+    from hqnn.sweep.composing.hydra_setup import make_loader
 
     composer = Composer(options.overrides, make_loader(options.config_dir), options.config_name)
     if options.cfg != "job":

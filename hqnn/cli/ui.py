@@ -27,14 +27,14 @@ def main(argv: list[str]) -> int:
     from hqnn.results.optuna.view import rebuild
     from hqnn.results.study import study_folders
     from hqnn.results.views import refresh_views
-    from hqnn.sweep.boards import boards
+    from hqnn.sweep.showing.boards import boards, run_tags
 
     with ExitStack() as stack:
         mlflow_port = stack.enter_context(servers.listen(options.mlflow_port, 5000, "--mlflow-port"))
         optuna_port = stack.enter_context(servers.listen(options.optuna_port, 8080, "--optuna-port"))
         print(f"Bringing the views of {output_dir} up to date", flush=True)
         for study_dir in study_folders(output_dir):
-            refresh_views(study_dir)
+            refresh_views(study_dir, run_tags)
 
         mlflow, mlflow_address, port = None, servers.address(mlflow_port), mlflow_port.getsockname()[1]
         mlflow_port.close()  # MLflow's server opens the port itself

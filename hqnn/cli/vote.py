@@ -23,6 +23,7 @@ def main(argv: list[str]) -> int:
     print(f"Wrote {', '.join(map(str, write_vote(study, options, result)))}")
     if saved := result.saved:
         print(f"For `hqnn predict`: {saved.rule} over {len(saved.trial_ids)} members ({saved.description})")
+        print("To save another, choose its rule with --save and its members with --where or --top.")
     return 0
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from hqnn.errors import UserError
 
@@ -12,9 +12,26 @@ HARDWARE_PREFIXES = ("ibm_", "fake_")
 DEFAULT_BUDGET_SECONDS = 60.0
 _SHORTEST_TOKEN = 40
 
+
+class BackendKind(NamedTuple):
+    """What a family of backends declares. It also reads `access`, which cannot change a result."""
+
+    is_noisy: bool = False
+    is_hardware: bool = False
+    deciding: tuple[str, ...] = ()
+    access: tuple[str, ...] = ()
+
+
 _DEVICE_KEYS = ("physical_qubits", "optimization_level", "seed", "mitigate_readout")
-_SNAPSHOT_KEYS = (*_DEVICE_KEYS, "noise")
-_HARDWARE_KEYS = (*_DEVICE_KEYS, "account", "budget_seconds")
+_IDEAL = BackendKind()
+_SNAPSHOT = BackendKind(is_noisy=True, deciding=("noise", *_DEVICE_KEYS))
+_HARDWARE = BackendKind(True, True, _DEVICE_KEYS, access=("account", "budget_seconds"))
+
+
+def backend_kind(name: str) -> BackendKind:
+    if name in IDEAL_BACKENDS:
+        return _IDEAL
+    return _HARDWARE if name.startswith(HARDWARE_PREFIXES) else _SNAPSHOT
 
 
 @dataclass(frozen=True)
@@ -55,17 +72,29 @@ class BackendConfig:
 
     @property
     def is_hardware(self) -> bool:
-        return self.name.startswith(HARDWARE_PREFIXES)
+        return backend_kind(self.name).is_hardware
+
+    @property
+    def is_noisy(self) -> bool:
+        return backend_kind(self.name).is_noisy
 
     def options(self) -> dict[str, Any]:
         """The keys that this backend reads, as `get_backend` takes them."""
-        if self.name in IDEAL_BACKENDS:
-            return {}
-        return {key: getattr(self, key) for key in (_HARDWARE_KEYS if self.is_hardware else _SNAPSHOT_KEYS)}
+        return self.deciding_options() | {key: getattr(self, key) for key in backend_kind(self.name).access}
 
     def deciding_options(self) -> dict[str, Any]:
         """The options that decide a trial's result. Raising a budget must not start a trial afresh."""
-        return {key: value for key, value in self.options().items() if key in _SNAPSHOT_KEYS}
+        return {key: getattr(self, key) for key in backend_kind(self.name).deciding}
+
+    @property
+    def label(self) -> str:
+        """The name with each deciding option that is not its default: `lima`, `lima_x4_mitigate_readout`."""
+        parts = [self.name]
+        for key, value in self.deciding_options().items():
+            if value != getattr(BackendConfig, key):
+                shown = "-".join(map(str, value)) if isinstance(value, tuple) else f"{value:.15g}"
+                parts.append(key if value is True else f"{'x' if key == 'noise' else key}{shown}")
+        return "_".join(parts)
 
     def named(self, name: str) -> "BackendConfig":
         """The same options on another backend."""

@@ -1,7 +1,7 @@
 """One spelling for configs that train the same model, and its flat form for tables."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,9 @@ def canonical_config(config: TrialConfig) -> TrialConfig:
         changes |= {"eval_backend": (), "diagnostics": False, "encoding": _encoding(config.encoding)}
     if isinstance(config.model, OwnModelConfig):
         changes["model"] = replace(config.model, function=_absolute(config.model.function))
+    changes["trainer"] = replace(
+        config.trainer, **{key: getattr(_DEFAULT.trainer, key) for key in _unused_by_trainer(config)}
+    )
     changes |= {key: getattr(_DEFAULT, key) for key in _unused(config) if "." not in key}
     return replace(config, **changes)
 
@@ -31,7 +34,7 @@ def canonical_config(config: TrialConfig) -> TrialConfig:
 def flat_params(config: TrialConfig) -> dict[str, Any]:
     """Keys as users type them, such as `circuit` and `trainer.lr`, without those that cannot matter."""
     values = {key: value for key, value in asdict(config).items() if key not in _NOT_PARAMS}
-    values["backend"] = {"name": config.backend.name} | _backend_options(config)
+    values["backend"] = {"name": config.backend.name} | config.backend.deciding_options()
     unused = _unused(config)
     return {
         name.removesuffix(".name") if name.count(".") == 1 else name: item
@@ -39,17 +42,6 @@ def flat_params(config: TrialConfig) -> dict[str, Any]:
         for name, item in _flatten(key, value)
         if item is not None and not {key, name} & unused
     }
-
-
-def _backend_options(config: TrialConfig) -> dict[str, Any]:
-    """The training backend's options, and those set for an `eval_backend` that it does not read itself."""
-    changed = {
-        key: value
-        for name in config.eval_backend
-        for key, value in config.backend.named(name).deciding_options().items()
-        if value != getattr(_DEFAULT.backend, key)
-    }
-    return changed | config.backend.deciding_options()
 
 
 def _flatten(key: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -63,12 +55,13 @@ def _flatten(key: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _unused(config: TrialConfig) -> set[str]:
-    keys: set[str] = set()
-    if config.control == "tuned" or config.model.name == "svm":
-        keys.add("trainer")
-    if config.control == "classical" and (config.model.name, config.encoding.name) == (
-        "dressed",
-        "amplitude",
+    keys = {f"trainer.{key}" for key in _unused_by_trainer(config)} | (
+        set() if config.is_tuned else {"tuning"}
+    )
+    if (
+        config.control == "classical"
+        and config.model.name == "dressed"
+        and config.encoding.name == "amplitude"
     ):
         # The encoding sets the width of the layer before the circuit, which the control must keep.
         unread = {f"encoding.{key}" for key in _unused_by_encoding(config.encoding)}
@@ -77,6 +70,14 @@ def _unused(config: TrialConfig) -> set[str]:
         return keys | {*_CIRCUIT_KEYS} | (set() if config.model.quantum else {"qubits"})
     keys |= {f"circuit.{key}" for key in _unused_by_circuit(config)}
     return keys | {f"encoding.{key}" for key in _unused_by_encoding(config.encoding)}
+
+
+def _unused_by_trainer(config: TrialConfig) -> set[str]:
+    if not config.model.descends:
+        return {field.name for field in fields(config.trainer)} - {"class_weight"}
+    # A tuned network shares the stopping rule and the batches, and tries its own rates.
+    keys = {"lr", "weight_decay", "optimizer", "schedule"} if config.is_tuned else set()
+    return keys if config.trainer.epochs is None else keys | {"max_epochs", "patience"}
 
 
 def _unused_by_circuit(config: TrialConfig) -> set[str]:

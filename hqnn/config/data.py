@@ -8,8 +8,11 @@ from pydantic import BeforeValidator, Field
 from hqnn.config.fields import AnyCase, Count, Names, NonNegative, Section, Seed, allowing
 from hqnn.errors import UserError
 
-BUILT_IN_SOURCES = ("mnist", "mnist_full", "fashion_mnist", "iris", "wine", "breast_cancer", "digits")
-SYNTHETIC_SOURCES = ("moons", "circles", "blobs", "xor", "bars_and_stripes")
+BUILT_IN_SOURCES = (
+    *("mnist", "mnist_full", "fashion_mnist", "iris", "wine", "breast_cancer", "digits"),
+    *("diabetes", "auto_mpg"),
+)
+SYNTHETIC_SOURCES = ("moons", "circles", "blobs", "xor", "bars_and_stripes", "sine")
 FILE_SOURCES = ("csv", "npz", "idx", "images")
 SOURCES = (*BUILT_IN_SOURCES, *SYNTHETIC_SOURCES, *FILE_SOURCES)
 
@@ -36,6 +39,10 @@ class DataConfig(Section):
     val: Size = None
     test: Size = None
     seed: Seed = 0
+    folds: Annotated[Count, Field(ge=2, le=100)] | None = None
+    fold: Seed | None = None
+    group: str | None = None
+    time: str | None = None
     bag: Seed | None = None
     bag_fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
     bag_replace: bool = True
@@ -60,8 +67,11 @@ class DataConfig(Section):
         if self.name in FILE_SOURCES and not self.path:
             raise UserError(f"data={self.name} needs data.path, the file or folder to read")
         self._refuse_unused(("path",), FILE_SOURCES)
-        self._refuse_unused(("label", "ignore", "categorical", "decimal"), ("csv",))
+        self._refuse_unused(("label", "ignore", "categorical", "decimal", "group", "time"), ("csv",))
         self._refuse_unused(("samples", "noise"), SYNTHETIC_SOURCES)
+        if self.fold is not None and self.fold >= (self.folds or 0):
+            allowed = f"should be from 0 to {self.folds - 1}" if self.folds else "needs data.folds"
+            raise UserError(f"data.fold={self.fold}: {allowed}")
         if self.bag is not None and not self.bag_replace and self.bag_fraction == 1:
             raise UserError("data.bag_replace=false needs a data.bag_fraction below 1, or all bags are alike")
         if self.classes is not None and not 2 <= len(set(map(str, self.classes))) == len(self.classes):

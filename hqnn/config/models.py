@@ -17,13 +17,16 @@ MODELS = {
     "mlp": "hqnn.config.models:MlpConfig",
     "cnn": "hqnn.config.models:CnnConfig",
     "svm": "hqnn.config.models:SvmConfig",
+    "forest": "hqnn.config.models:ForestConfig",
+    "boosting": "hqnn.config.models:BoostingConfig",
 }
 
 
 @dataclass(frozen=True)
 class ModelConfig(Section):
-    builder: ClassVar[str]  # a `hqnn.models.classifier.Classifier`, as "module:Class"
+    builder: ClassVar[str]  # a `hqnn.models.base.Model`, as "module:Class"
     quantum: ClassVar[bool] = False  # whether it reads circuit, qubits, shots, backend and the like
+    descends: ClassVar[bool] = True  # whether the trainer's loop fits it; if not, it is always tuned
 
     name: str
 
@@ -76,13 +79,30 @@ class CnnConfig(ModelConfig):
 @dataclass(frozen=True)
 class SvmConfig(ModelConfig):
     builder = "hqnn.models.svm:Svm"
+    descends = False
 
     name: str = "svm"
 
 
 @dataclass(frozen=True)
+class ForestConfig(ModelConfig):
+    builder = "hqnn.models.trees:Forest"
+    descends = False
+
+    name: str = "forest"
+
+
+@dataclass(frozen=True)
+class BoostingConfig(ModelConfig):
+    builder = "hqnn.models.trees:Boosting"
+    descends = False
+
+    name: str = "boosting"
+
+
+@dataclass(frozen=True)
 class OwnModelConfig(ModelConfig):
-    """A user's torch module: function(shape, n_classes, **options)."""
+    """A user's torch module: function(shape, n_outputs, **options)."""
 
     builder = "hqnn.models.own:OwnModel"
 

@@ -1,10 +1,10 @@
 """The config of one trial."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from hqnn.config.backend import BackendConfig
 from hqnn.config.circuit import CircuitConfig, EncodingConfig, Pauli
@@ -12,8 +12,10 @@ from hqnn.config.data import DataConfig
 from hqnn.config.fields import AnyCase, Count, Names, NonNegative, Positive, Section, Seed, allowing
 from hqnn.config.models import ModelConfig, QuanvConfig
 from hqnn.errors import UserError
+from hqnn.task import METRICS
 
 MOST_QUBIT_LAYERS = 4096
+MOST_TUNING = 12
 # What the stores keep beside the studies, with their journals, locks and backups.
 _RESERVED_STUDY = re.compile(
     r"\..*|(mlflow\.db|optuna\.log)([.-].*)?|mlruns|mlartifacts", re.IGNORECASE | re.DOTALL
@@ -25,22 +27,54 @@ Shots = Annotated[
     allowing("exact, or a whole number from 1 to 1,000,000,000"),
 ]
 Gradient = Literal["auto", "adjoint", "matched", "parameter_shift", "spsa"]
+ClassWeight = Annotated[
+    Literal["auto", "balanced", "none"],
+    AnyCase,
+    BeforeValidator(lambda value: "none" if value is None else value),
+]
 Control = Literal["none", "frozen", "unentangled", "classical", "tuned"]
+ABLATIONS: tuple[Control, ...] = ("frozen", "unentangled", "classical")
 
 
 @dataclass(frozen=True)
 class TrainerConfig(Section):
-    epochs: Count = 5
-    batch_size: Count = 5
-    lr: Positive = 0.01
+    """conf/trainer/converge.yaml explains the keys."""
+
+    epochs: Count | None = None
+    max_epochs: Count = 1000
+    patience: Count | None = None
+    batch_size: Count = 64
+    lr: Positive = 0.03
     optimizer: Annotated[Literal["adam", "adamw", "sgd", "momentum", "rmsprop"], AnyCase] = "adam"
     weight_decay: NonNegative = 0.0
     schedule: Literal["constant", "cosine"] = "constant"
+    class_weight: ClassWeight = "auto"
     eval_every: Count = 1
+
+    @property
+    def most_epochs(self) -> int:
+        return self.epochs or self.max_epochs
+
+
+@dataclass(frozen=True)
+class CircuitSetup(Section):
+    """The keys of a trial that its circuits are built from."""
+
+    circuit: CircuitConfig
+    encoding: EncodingConfig
+    qubits: int
+    layers: int
+    observable: Pauli
+    shots: Shots
+    backend: BackendConfig
+    gradient: Gradient
+    control: Control
 
 
 @dataclass(frozen=True)
 class TrialConfig(Section):
+    task: Annotated[Literal["classification", "regression"], AnyCase] = "classification"
+    metric: Annotated[str, AnyCase] = "auto"
     model: ModelConfig = field(default_factory=QuanvConfig)
     circuit: CircuitConfig = field(default_factory=CircuitConfig)
     qubits: Annotated[Count, Field(le=64)] = 4
@@ -55,6 +89,7 @@ class TrialConfig(Section):
     seed: Seed = 0
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$"), allowing("cpu, cuda or cuda:N")] = "cpu"
     control: Control = "none"
+    tuning: Annotated[Count, Field(le=MOST_TUNING)] = MOST_TUNING
 
     # What follows does not change the trained model.
     eval_backend: Names = ()
@@ -64,6 +99,7 @@ class TrialConfig(Section):
     output_dir: str = "outputs"
 
     def __post_init__(self) -> None:
+        self._check_task()
         if self.qubits * self.layers > MOST_QUBIT_LAYERS:
             raise UserError(
                 f"layers={self.layers}: with qubits={self.qubits} it should be at most "
@@ -71,14 +107,40 @@ class TrialConfig(Section):
             )
         if self.control == "tuned" and self.model.quantum:
             raise UserError(f"control=tuned is for classical models, not model={self.model.name}")
-        if self.control not in ("none", "tuned") and not self.model.quantum:
+        if self.control in ABLATIONS and not self.model.quantum:
             raise UserError(f"control={self.control} needs a circuit, and model={self.model.name} has none")
         if self.study in ("", ".", "..") or set(self.study) & set("/\\\0"):
             raise UserError(f"study={self.study!r}: should be a folder's name, with no slash")
 
+    def _check_task(self) -> None:
+        allowed = ["auto", *(name for name, metric in METRICS.items() if metric.task == self.task)]
+        if self.metric not in allowed:
+            other = f" It is for task={METRICS[self.metric].task}." if self.metric in METRICS else ""
+            raise UserError(f"metric={self.metric}: should be one of {', '.join(allowed)}.{other}")
+        for key, value, allowed in (
+            ("trainer.class_weight", self.trainer.class_weight, ["auto", "none"]),
+            ("model.task", getattr(self.model, "task", "multiclass"), ["multiclass"]),
+        ):
+            if self.task == "regression" and value not in allowed:
+                raise UserError(f"{key}={value} is about classes, and task=regression has none")
+
     @property
     def has_circuit(self) -> bool:
         return self.model.quantum and self.control != "classical"
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether fitting tries `tuning` settings and keeps the one that validates best."""
+        return self.control == "tuned" or not self.model.descends
+
+    @property
+    def circuit_setup(self) -> CircuitSetup:
+        return CircuitSetup(**{key.name: getattr(self, key.name) for key in fields(CircuitSetup)})
+
+    @property
+    def conditions(self) -> dict[str, BackendConfig]:
+        """Each `eval_backend` with the options that it reads, by its label."""
+        return {backend.label: backend for backend in map(self.backend.named, self.eval_backend)}
 
 
 def refuse_reserved_study(name: str) -> None:

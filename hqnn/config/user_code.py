@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from hqnn.config.live_code import live_digests
 from hqnn.config.models import OwnModelConfig
 from hqnn.config.schema import TrialConfig
 from hqnn.config.user_files import UserFiles, active
@@ -26,6 +27,11 @@ def references(config: TrialConfig) -> dict[str, str]:
     if config.has_circuit:
         named |= {"circuit.function": config.circuit.function, "encoding.function": config.encoding.function}
     return {key: reference for key, reference in named.items() if reference is not None}
+
+
+def is_live(config: TrialConfig) -> bool:
+    """Whether it names a function of the running script or notebook, which no other process has."""
+    return any(reference.startswith("__main__:") for reference in references(config).values())
 
 
 def load_function(key: str, reference: str) -> Callable[..., Any]:
@@ -55,6 +61,8 @@ def import_function(key: str, reference: str) -> None:
         raise UserError(
             f"{key}={reference}: no function {name} there. It has: {', '.join(defined) or 'none'}"
         )
+    if source == "__main__":
+        files.live[reference] = live_digests(key, reference, function)
     _loaded[reference] = function, files
 
 
@@ -77,10 +85,7 @@ def _import(name: str, files: UserFiles) -> ModuleType:
     parts = name.split(".")
     for end in range(1, len(parts) + 1):
         files.add_module(".".join(parts[:end]), is_own=True)
-    module = import_module(name)
-    if name == "__main__" and (file := getattr(module, "__file__", None)):
-        files.add_source(Path(file))
-    return module
+    return import_module(name)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from hqnn.config import user_sources
+from hqnn.config.live_code import LiveDigests
 from hqnn.digest import digest
 from hqnn.errors import UserError
 
@@ -38,6 +39,7 @@ class UserFiles:
         self.expected = expected or {}
         self.contents: dict[str, str] = {}
         self.libraries: dict[str, str] = {}
+        self.live: dict[str, LiveDigests] = {}  # of functions that have no file of their own
         self.modules: dict[str, ModuleType] = {}
         self._sources: dict[str, tuple[str, bytes]] = {}
         self._written: set[str] = set()
@@ -53,7 +55,12 @@ class UserFiles:
     def digest(self, entries: tuple[str, ...] | None = None) -> str:
         """Of all that was read, wherever it lies. With `entries`, of the functions that those can name."""
         data = [content for path, content in self.contents.items() if path not in self._sources]
-        return digest([user_sources.bare_code(tuple(self._sources.values()), entries), data])
+        return digest([self.code_digest(entries), data])
+
+    def code_digest(self, entries: tuple[str, ...] | None = None) -> str:
+        """The same without the data files, which may differ from one configuration to the next."""
+        steady = [each.steady for each in self.live.values()]
+        return digest([user_sources.bare_code(tuple(self._sources.values()), entries), steady])
 
     def unexpected(self) -> dict[str, str]:
         """The files that were read although the id does not know them."""

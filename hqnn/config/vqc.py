@@ -9,7 +9,7 @@ from hqnn.config.fields import Count, Seed
 from hqnn.config.models import ModelConfig
 from hqnn.errors import UserError
 
-Task = Literal["multiclass", "bits", "one_vs_all", "one_vs_one"]
+Question = Literal["multiclass", "bits", "one_vs_all", "one_vs_one"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class VqcConfig(ModelConfig):
     head: Literal["linear", "none"] = "linear"
     input_scales: bool = True
     repeats: Annotated[Count, Field(le=100)] = 1
-    task: Task = "multiclass"
+    task: Question = "multiclass"
     part: Seed = 0
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Loaders, stratified splits, and preprocessing fitted on the training split."""
+"""Loaders, splits, and preprocessing fitted on the training split."""
 
 from hqnn.data.loading import Split, Splits, load_splits
 from hqnn.data.preprocessing import Preprocessor

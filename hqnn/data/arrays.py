@@ -69,7 +69,7 @@ def as_samples(array: np.ndarray, source: str) -> np.ndarray:
 
 
 def as_labels(array: np.ndarray, source: Path) -> np.ndarray:
-    """(N,) integers or text, from those, a column of them, or one-hot rows."""
+    """(N,) numbers or text, from those, a column of them, or one-hot rows."""
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     elif array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(1) == 1).all():
@@ -78,11 +78,11 @@ def as_labels(array: np.ndarray, source: Path) -> np.ndarray:
         raise UserError(f"{source}: labels of shape {array.shape}. Give one label or one-hot row per sample.")
     if array.dtype.kind in "SU":
         return text_labels(np.strings.decode(array) if array.dtype.kind == "S" else array)
-    whole = np.isfinite(array) & (array == np.round(array)) if array.dtype.kind == "f" else np.True_
-    if not whole.all():
-        index = whole.argmin()
-        raise UserError(f"{source}: label {index} is {array[index]}. Labels are whole numbers or text.")
-    return array.astype(np.int64)
+    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        index = np.isfinite(array).argmin() if array.dtype.kind == "f" else 0
+        raise UserError(f"{source}: label {index} is {array[index]}. Labels are finite numbers or text.")
+    is_whole = (array % 1 == 0).all() and abs(array.astype(np.float64)).max(initial=0) < 2**63
+    return array.astype(np.int64 if is_whole else np.float64)
 
 
 @contextmanager

@@ -16,6 +16,8 @@ _OPENML_TEST_SHARE = 7  # both list their official test images last: 10,000 of 7
 def load(config: DataConfig) -> Dataset:
     if config.name == "mnist":
         return _embedded_mnist()
+    if config.name == "auto_mpg":
+        return _auto_mpg()
     return _downloaded(config.name) if config.name in _OPENML_IDS else _scikit_learn(config.name)
 
 
@@ -25,14 +27,22 @@ def _embedded_mnist() -> Dataset:
     return Dataset(rows[:, :-1].reshape(-1, 1, 28, 28), rows[:, -1].astype(np.int64))
 
 
+def _auto_mpg() -> Dataset:
+    names = ("cylinders", "displacement", "horsepower", "weight", "acceleration", "year", "origin")
+    file = str(files("mlxtend") / "data/data/autompg.csv.gz")
+    rows = np.loadtxt(file, delimiter=",", usecols=[*range(len(names)), -1])  # between them, the car's name
+    return Dataset(rows[:, :-1], rows[:, -1], columns=tuple(map(Column, names)))
+
+
 def _scikit_learn(name: str) -> Dataset:
     from sklearn import datasets
 
-    data = getattr(datasets, f"load_{name}")()
+    data = datasets.load_diabetes(scaled=False) if name == "diabetes" else getattr(datasets, f"load_{name}")()
     if name == "digits":
         return Dataset(data.images[:, None], data.target)
     columns = tuple(Column(str(feature)) for feature in data.feature_names)
-    return Dataset(data.data, data.target_names[data.target], columns=columns)
+    labels = data.target_names[data.target] if "target_names" in data else data.target.astype(int)
+    return Dataset(data.data, labels, columns=columns)
 
 
 def _downloaded(name: str) -> Dataset:

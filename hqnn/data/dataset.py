@@ -1,7 +1,11 @@
 """What every loader returns: raw samples and their labels, before any split or preprocessing."""
 
+import hashlib
+import json
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -28,10 +32,23 @@ class Dataset:
     samples: np.ndarray
     """(N, F) numbers, (N, C, H, W) pixels, or (N,) paths of image files, which are decoded only if chosen."""
     labels: np.ndarray
-    """(N,) integers or text."""
+    """(N,) integers, text, or the numbers that a regression predicts."""
     parts: dict[str, np.ndarray] = field(default_factory=dict)
     """The rows that the source itself sets aside as "val" or "test"."""
     columns: tuple[Column, ...] | None = None
+    groups: np.ndarray | None = None
+    """(N,) integers: rows with the same one stay in one split."""
+    times: np.ndarray | None = None
+    """(N,) integers that rise with time."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all rows, used or not. Image files count by their size, since most may never be read."""
+        samples = self.samples
+        if samples.dtype.kind == "U":
+            samples = np.array([os.stat(path).st_size for path in samples.tolist()])  # noqa: PTH116
+        names, codes = np.unique(self.labels, return_inverse=True)
+        return content_digest(samples, names.tolist(), codes, self.groups, self.times, *self.parts.values())
 
 
 def join_parts(parts: dict[str, tuple[np.ndarray, np.ndarray]], source: object) -> Dataset:
@@ -78,3 +95,19 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     """The first few items, for a message."""
     names = [repr(str(item)) if isinstance(item, str) else str(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def content_digest(*items: object) -> str:
+    """Of arrays and JSON values. An array of text holds paths, and counts by the files' content."""
+    digest = hashlib.sha256()
+    for item in items:
+        if not isinstance(item, np.ndarray):
+            digest.update(json.dumps(item).encode())
+        elif item.dtype.kind == "U":
+            for path in item.tolist():
+                with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs more than the read)
+                    digest.update(file.read())
+        else:
+            digest.update(f"{item.dtype.str}{item.shape}".encode())
+            digest.update(np.ascontiguousarray(item).data)
+    return digest.hexdigest()[:16]

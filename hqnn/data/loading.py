@@ -1,7 +1,5 @@
 """From a `data` config to three preprocessed splits."""
 
-import hashlib
-import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,11 +7,13 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from hqnn.config.data import DataConfig
-from hqnn.data.dataset import Dataset, listing
+from hqnn.data.dataset import content_digest
 from hqnn.data.preprocessing import Preprocessor
 from hqnn.data.sources import load_dataset, source_stamp
 from hqnn.data.splitting import SPLITS, split_rows
+from hqnn.data.targets import read_targets
 from hqnn.errors import UserError
+from hqnn.task import Classification, Metric, Task
 
 _CACHE_BYTES = 256 << 20
 _ATTEMPTS = 3
@@ -30,27 +30,37 @@ class Split:
     features: np.ndarray
     """float32: (N, C, H, W) for images, (N, F) for tables and after PCA."""
     labels: np.ndarray
-    """(N,) int64 indexes into `Splits.classes`."""
+    """(N,) int64 indexes into the task's classes, or the float64 values of a regression."""
+    groups: np.ndarray | None = None
+    """(N,) integers, equal for rows that are not independent: one `data.group`, or a stretch of time."""
+    weights: np.ndarray | None = None
+    """(N,) how much each row counts in the loss, if not all the same."""
+
+    def take(self, rows: np.ndarray) -> "Split":
+        optional = (None if part is None else part[rows] for part in (self.groups, self.weights))
+        return Split(self.ids[rows], self.features[rows], self.labels[rows], *optional)
 
 
 @dataclass(frozen=True)
 class Splits:
-    classes: tuple[int, ...] | tuple[str, ...]
+    task: Task
     train: Split
     val: Split
     test: Split
     preprocessor: Preprocessor
-    fingerprint: str
-    """Hashes the raw content of all three splits and how it is preprocessed, but no path."""
-    holdout_fingerprint: str
-    """Hashes the raw validation and test samples alone: trials that share it can vote together."""
+    fingerprints: dict[str, str]
+    """Hashes of content, never of a path. `data`: all three splits and their preprocessing. `holdout`: the
+    validation and test samples. `test`: which rows are tested. `source`: all rows, and the task."""
+    usual_metric: Metric
+    needs_balance: bool
+    """What `auto` means for `metric` and `trainer.class_weight`. All splits of one source agree."""
 
 
-def load_splits(config: DataConfig) -> Splits:
+def load_splits(config: DataConfig, task: str = Classification.name) -> Splits:
     """Loads, splits and preprocesses. Calls share their result until a file changes: do not write to it."""
     for _ in range(_ATTEMPTS):
         with suppress(_TornReadError):
-            return _load_splits(config, source_stamp(config))
+            return _load_splits(config, task, source_stamp(config))
     raise UserError(f"data.path={config.path} keeps changing as it is read. Wait until it is written.")
 
 
@@ -62,69 +72,32 @@ def _cache_share(splits: Splits) -> int:
 
 
 @cached(LRUCache(_CACHE_BYTES, getsizeof=_cache_share))
-def _load_splits(config: DataConfig, stamp: int) -> Splits:
-    dataset = load_dataset(config, stamp)
-    classes, labels = _encode_labels(dataset, config)
-    rows = split_rows(labels, dataset.parts, config)
-    _check_every_class_trains(classes, labels, rows["train"])
+def _load_splits(config: DataConfig, task_name: str, stamp: int) -> Splits:
+    dataset = load_dataset(config, task_name, stamp)
+    targets = read_targets(dataset, config, task_name)
+    rows, groups = split_rows(targets.strata, dataset, config)
+    task, labels = targets.task(rows["train"]), targets.labels
 
     raw = {name: dataset.samples[rows[name]] for name in SPLITS}
     preprocessor, train_features = Preprocessor.fit(replace(dataset, samples=raw["train"]), config)
     features = {"train": train_features} | {name: preprocessor.transform(raw[name]) for name in SPLITS[1:]}
 
     # Raw values are hashed because fitted ones can differ in their last bit from one machine to the next.
-    content = {name: _digest(rows[name], labels[rows[name]], raw[name]) for name in SPLITS}
-    holdout = _digest(classes, content["val"], content["test"])
+    content = {name: content_digest(rows[name], labels[rows[name]], raw[name]) for name in SPLITS}
+    holdout = content_digest(task.classes, content["val"], content["test"])
+    fingerprints = {
+        "data": content_digest(holdout, content["train"], preprocessor.describe()),
+        "holdout": holdout,
+        "test": content_digest(np.sort(rows["test"])),
+        "source": content_digest(dataset.fingerprint, task.name, task.classes),
+    }
     if source_stamp(config) != stamp:
         raise _TornReadError
-    return Splits(
-        classes=classes,
-        preprocessor=preprocessor,
-        fingerprint=_digest(holdout, content["train"], preprocessor.describe()),
-        holdout_fingerprint=holdout,
-        **{name: Split(rows[name], features[name], labels[rows[name]]) for name in SPLITS},
-    )
-
-
-def _encode_labels(dataset: Dataset, config: DataConfig) -> tuple[tuple, np.ndarray]:
-    """The chosen classes in sorted order, and each row's index into them (-1 for other classes)."""
-    found, codes = np.unique(dataset.labels, return_inverse=True)
-    kept = np.ones(len(found), bool)
-    if config.classes is not None:
-        wanted = [str(name) for name in config.classes]
-        if unknown := sorted(set(wanted) - set(found.astype(str))):
-            raise UserError(
-                f"data.classes={list(config.classes)}: the data has no class {listing(unknown)}. "
-                f"Its classes are {listing(found.tolist())}."
-            )
-        kept = np.isin(found.astype(str), wanted)
-    if kept.sum() < 2:
-        raise UserError(f"The data needs two or more classes, but has only: {listing(found.tolist())}.")
-    return tuple(found[kept].tolist()), np.where(kept, np.cumsum(kept) - 1, -1)[codes]
-
-
-def _check_every_class_trains(classes: tuple, labels: np.ndarray, train: np.ndarray) -> None:
-    counts = np.bincount(labels[labels >= 0])
-    rare = (counts < 2) | (np.bincount(labels[train], minlength=len(classes)) == 0)
-    if rare.any():
-        first = int(rare.argmax())
-        raise UserError(
-            f"Too few samples to train on class {listing(classes[i] for i in np.flatnonzero(rare))}: "
-            f"{classes[first]!r} has {counts[first]:,} of the data's {counts.sum():,} samples, and "
-            f"training takes {len(train):,}. Check the labels, raise data.train or choose data.classes."
-        )
-
-
-def _digest(*items: object) -> str:
-    digest = hashlib.sha256()
-    for item in items:
-        if not isinstance(item, np.ndarray):
-            digest.update(json.dumps(item).encode())
-        elif item.dtype.kind == "U":
-            for path in item.tolist():
-                with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs more than the read)
-                    digest.update(file.read())
-        else:
-            digest.update(f"{item.dtype.str}{item.shape}".encode())
-            digest.update(np.ascontiguousarray(item).data)
-    return digest.hexdigest()[:16]
+    used = labels[targets.strata >= 0]
+    splits = {
+        name: Split(ids, features[name], labels[ids], None if groups is None else groups[ids])
+        for name, ids in rows.items()
+    }
+    train, val, test = (splits[name] for name in SPLITS)
+    metric, needs_balance = task.usual_metric(used), task.needs_balance(used)
+    return Splits(task, train, val, test, preprocessor, fingerprints, metric, needs_balance)

@@ -9,21 +9,35 @@ from types import ModuleType
 from hqnn.config.data import FILE_SOURCES, SYNTHETIC_SOURCES, DataConfig
 from hqnn.data.dataset import Dataset
 from hqnn.errors import UserError
+from hqnn.task import Regression
 
 _READERS = {"csv": "tables", "npz": "arrays", "idx": "idx", "images": "folders"}
-_SOURCE_KEYS = ("name", "path", "label", "ignore", "categorical", "decimal", "samples", "noise")
+_SOURCE_KEYS = (
+    "name",
+    "path",
+    "label",
+    "ignore",
+    "categorical",
+    "decimal",
+    "samples",
+    "noise",
+    "group",
+    "time",
+)
 
 
-def load_dataset(config: DataConfig, stamp: int) -> Dataset:
+def load_dataset(config: DataConfig, task: str, stamp: int) -> Dataset:
     """`stamp` is the source's `source_stamp`."""
-    return _load_dataset(DataConfig(**{key: getattr(config, key) for key in _SOURCE_KEYS}), stamp)
+    return _load_dataset(DataConfig(**{key: getattr(config, key) for key in _SOURCE_KEYS}), task, stamp)
 
 
 @lru_cache(maxsize=2)
-def _load_dataset(config: DataConfig, stamp: int) -> Dataset:
+def _load_dataset(config: DataConfig, task: str, stamp: int) -> Dataset:
     if config.name not in FILE_SOURCES:
         return _loader(config).load(config)
     try:
+        if config.name == "csv":  # only text leaves open whether 1,5 is a name or a number
+            return _loader(config).load(_path(config), config, numeric_label=task == Regression.name)
         return _loader(config).load(_path(config), config)
     except OSError as error:
         raise _unreadable(config, error) from error

@@ -8,6 +8,10 @@ from hqnn.data.dataset import Column, Dataset
 
 def load(config: DataConfig) -> Dataset:
     rng = np.random.default_rng(0)
+    if config.name == "sine":
+        x = rng.uniform(0, 1, config.samples)
+        y = np.sin(2 * np.pi * x) + rng.normal(0, config.noise, config.samples)
+        return Dataset(x[:, None], y, columns=(Column("x1"),))
     labels = np.arange(config.samples) % (3 if config.name == "blobs" else 2)
     clean = _SHAPES[config.name](labels, rng)
     noisy = clean + rng.normal(0, config.noise, clean.shape)

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from hqnn.engine.circuit import Angle, AngleMap, Parameters
-from hqnn.engine.planning import Plan
+from hqnn.engine.planning import StatevectorPlan
 from hqnn.engine.planning.bits import span
-from hqnn.engine.planning.steps import Attach, Marginal, Parities, Start, Turn
+from hqnn.engine.planning.steps import AddQubit, Marginal, Parities, Rotate, Start
 
 _MOST_INDEX_ENTRIES = 2**26  # row orders are kept between calls up to this many entries
 
 
 class TensorExecutor:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: StatevectorPlan) -> None:
         self.plan = plan
         self._number = {angle: index for index, angle in enumerate(plan.angles())}
         self._angles = AngleMap.of(list(self._number), plan.circuit.n_shared, plan.circuit.n_batched)
@@ -25,7 +25,7 @@ class TensorExecutor:
     def graph_entries(self) -> int:
         """About how many amplitudes autograd holds for one input."""
         return sum(
-            (4 + 2 * len(step.turns) if isinstance(step, Turn) else 3) << step.bits
+            (4 + 2 * len(step.ry_angles) if isinstance(step, Rotate) else 3) << step.bits
             for step in self.plan.steps
         )
 
@@ -43,7 +43,7 @@ class TensorExecutor:
                         if bits and given is not None
                         else half.new_ones(batch, 1, dtype=half.dtype.to_complex())
                     )
-                case Attach(_, gates):
+                case AddQubit(_, gates):
                     qubit = state.new_tensor([1, 0]).expand(batch, 2)
                     for gate in gates:
                         angle = half[:, self._number[gate.angle], None]
@@ -51,7 +51,7 @@ class TensorExecutor:
                             qubit @ qubit.new_tensor(_GENERATORS[gate.name])
                         )
                     state = (qubit[:, :, None] * state[:, None, :]).flatten(1)
-                case Turn(bits, basis, phases, turns):
+                case Rotate(bits, basis, phases, ry_angles):
                     order = self._order(basis, device)
                     state = state.index_select(1, order)
                     if phases:
@@ -59,7 +59,9 @@ class TensorExecutor:
                         high, low = parity_signs(masks, bits, half)
                         phase = ((self._select(half, angles)[:, None, :] * high) @ low.T).flatten(1)
                         state = state * torch.complex(phase.cos(), -phase.sin())
-                    state = torch.empty_like(state).index_copy_(1, order, self._turned(state, half, turns))
+                    state = torch.empty_like(state).index_copy_(
+                        1, order, self._rotated(state, half, ry_angles)
+                    )
                 case Marginal(bits, masks, column):
                     outcomes = self._order(step.images, device)
                     marginal = half.new_zeros(batch, 2 ** len(masks)).index_add(1, outcomes, _squared(state))
@@ -75,18 +77,18 @@ class TensorExecutor:
         rows = half if any(angle.batched for angle in angles) else half[:1]
         return rows[:, [self._number[angle] for angle in angles]]
 
-    def _turned(self, state: Tensor, half: Tensor, turns: tuple[Angle, ...]) -> Tensor:
+    def _rotated(self, state: Tensor, half: Tensor, ry_angles: tuple[Angle, ...]) -> Tensor:
         """A few RY gates at a time, as one product with their Kronecker matrix."""
-        for first in range(0, len(turns), 4):
-            angles = self._select(half, turns[first : first + 4])
+        for first in range(0, len(ry_angles), 4):
+            angles = self._select(half, ry_angles[first : first + 4])
             cos, sin = angles.cos(), angles.sin()
             matrices = torch.stack([cos, -sin, sin, cos], dim=-1).unflatten(-1, (2, 2)).unbind(1)
             matrix = reduce(
                 lambda low, high: torch.einsum("bij,bkl->bikjl", high, low).flatten(3).flatten(1, 2), matrices
             )
             parts = torch.view_as_real(state).reshape(len(matrix), -1, matrix.shape[1], 2 << first)
-            turned = torch.einsum("bij,bhjl->bhil", matrix, parts)
-            state = torch.view_as_complex(turned.reshape(len(state), -1, 2).contiguous())
+            rotated = torch.einsum("bij,bhjl->bhil", matrix, parts)
+            state = torch.view_as_complex(rotated.reshape(len(state), -1, 2).contiguous())
         return state
 
     def _order(self, images: tuple[int, ...], device: torch.device) -> Tensor:

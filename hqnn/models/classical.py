@@ -4,12 +4,11 @@ import math
 
 from torch import Tensor, nn
 
-from hqnn.config import TrialConfig
 from hqnn.config.models import CnnConfig, MlpConfig
-from hqnn.models.classifier import Classes, Classifier, Shape, require_images
+from hqnn.models.base import Blueprint, Model
 
 
-class _Network(Classifier):
+class _Network(Model):
     layers: nn.Module
 
     def forward(self, features: Tensor) -> Tensor:
@@ -17,32 +16,30 @@ class _Network(Classifier):
 
 
 class Linear(_Network):
-    def __init__(self, config: TrialConfig, shape: Shape, classes: Classes) -> None:
-        super().__init__(config, shape, classes)
-        self.layers = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), len(classes)))
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.layers = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(self.shape), self.objective.n_outputs))
 
 
 class Mlp(_Network):
-    def __init__(self, config: TrialConfig, shape: Shape, classes: Classes) -> None:
-        super().__init__(config, shape, classes)
-        assert isinstance(config.model, MlpConfig)
-        hidden = config.model.hidden
-        widths = [math.prod(shape)] + [hidden] * (config.model.depth - 1)
+    def __init__(self, blueprint: Blueprint[MlpConfig]) -> None:
+        super().__init__(blueprint)
+        hidden = blueprint.keys.hidden
+        widths = [math.prod(self.shape)] + [hidden] * (blueprint.keys.depth - 1)
         body = [layer for width in widths for layer in (nn.Linear(width, hidden), nn.ReLU())]
-        self.layers = nn.Sequential(nn.Flatten(), *body, nn.Linear(hidden, len(classes)))
+        self.layers = nn.Sequential(nn.Flatten(), *body, nn.Linear(hidden, self.objective.n_outputs))
 
 
 class Cnn(_Network):
-    def __init__(self, config: TrialConfig, shape: Shape, classes: Classes) -> None:
-        super().__init__(config, shape, classes)
-        assert isinstance(config.model, CnnConfig)
-        require_images(config, shape)
-        channels, height, width = shape
-        filters = config.model.filters
+    def __init__(self, blueprint: Blueprint[CnnConfig]) -> None:
+        super().__init__(blueprint)
+        blueprint.require_images()
+        channels, height, width = self.shape
+        filters = blueprint.keys.filters
         body = [
             layer
             for before, after in ((channels, filters), (filters, 2 * filters))
             for layer in (nn.Conv2d(before, after, 3, padding=1), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU())
         ]
         n_features = 2 * filters * math.ceil(height / 4) * math.ceil(width / 4)
-        self.layers = nn.Sequential(*body, nn.Flatten(), nn.Linear(n_features, len(classes)))
+        self.layers = nn.Sequential(*body, nn.Flatten(), nn.Linear(n_features, self.objective.n_outputs))

@@ -7,38 +7,39 @@ from typing import Any
 import cloudpickle
 from torch import Tensor, nn
 
-from hqnn.config import TrialConfig
 from hqnn.config.models import OwnModelConfig
 from hqnn.config.user_code import blaming, load_function
 from hqnn.config.user_files import active
 from hqnn.errors import UserError
-from hqnn.models.classifier import Classes, Classifier, Shape
+from hqnn.models.base import Blueprint, Model
 
 
-class OwnModel(Classifier):
-    def __init__(self, config: TrialConfig, shape: Shape, classes: Classes) -> None:
-        super().__init__(config, shape, classes)
-        assert isinstance(config.model, OwnModelConfig)
-        self.reference = config.model.function
+class OwnModel(Model):
+    def __init__(self, blueprint: Blueprint[OwnModelConfig]) -> None:
+        super().__init__(blueprint)
+        self.reference = blueprint.keys.function
         self.files = active.get()
-        options = deepcopy(config.model.options)
-        if config.model.quantum:
+        options = deepcopy(blueprint.keys.options)
+        if blueprint.keys.quantum:
             from hqnn.models.quantum import circuit_block
 
-            options["circuit"] = partial(circuit_block, config)
-            options["qubits"] = config.qubits
+            options["circuit"] = partial(circuit_block, blueprint.circuit)
+            options["qubits"] = blueprint.circuit.qubits
         with blaming("model.function", self.reference):
-            self.module = load_function("model.function", self.reference)(shape, len(classes), **options)
+            build = load_function("model.function", self.reference)
+            self.module = build(self.shape, self.objective.n_outputs, **options)
         if not isinstance(self.module, nn.Module):
             raise UserError(f"model.function={self.reference}: should return a torch.nn.Module")
 
     def forward(self, features: Tensor) -> Tensor:
         with blaming("model.function", self.reference, files=self.files):
             outputs = self.module(features)
-        if outputs.shape != (len(features), len(self.classes)):
+        if not self.classes and outputs.shape == (len(features),):
+            return outputs[:, None]
+        if outputs.shape != (wanted := (len(features), self.objective.n_outputs)):
             raise UserError(
                 f"model.function={self.reference}: outputs have shape {tuple(outputs.shape)}, and should "
-                f"be one logit per class, {(len(features), len(self.classes))}"
+                f"be one {'logit per class' if self.classes else 'value per sample'}, {wanted}"
             )
         return outputs
 

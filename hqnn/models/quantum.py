@@ -6,14 +6,14 @@ from torch import Tensor, nn
 
 from hqnn.backends.configured import make_backend
 from hqnn.circuits.function import CircuitFunction
-from hqnn.config import TrialConfig
+from hqnn.config.schema import CircuitSetup
 from hqnn.models.layer import QuantumLayer
 
 
 class CircuitBlock(nn.Module):
     """(batch, features) to one expectation per qubit, (batch, qubits)."""
 
-    def __init__(self, config: TrialConfig, n_features: int, inputs_per_sample: int = 1) -> None:
+    def __init__(self, config: CircuitSetup, n_features: int, inputs_per_sample: int = 1) -> None:
         super().__init__()
         self.function = CircuitFunction(config, n_features)
         self.inputs_per_sample = inputs_per_sample
@@ -37,7 +37,7 @@ class CircuitBlock(nn.Module):
         return self.function.encoding.prepare(torch.full(shape, 0.5, device=weights.device))
 
 
-def circuit_block(config: TrialConfig, n_features: int, inputs_per_sample: int = 1) -> nn.Module:
+def circuit_block(config: CircuitSetup, n_features: int, inputs_per_sample: int = 1) -> nn.Module:
     """The circuit, or under `control=classical` a classical layer with its inputs, outputs and range.
 
     `inputs_per_sample` is the number of rows that one sample becomes, for estimates of time.

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
-from hqnn.config import TrialConfig
 from hqnn.config.models import QuanvConfig
+from hqnn.config.schema import CircuitSetup
 from hqnn.errors import UserError
-from hqnn.models.classifier import Classes, Classifier, Shape, require_images
+from hqnn.models.base import Blueprint, Model, Shape
 from hqnn.models.quantum import circuit_block
 
 MOST_VALUES_PER_IMAGE = 2**22
@@ -17,21 +17,21 @@ MOST_VALUES_PER_IMAGE = 2**22
 class Quanvolution(nn.Module):
     """(batch, *shape) to (batch, *output_shape), both as channels, height, width."""
 
-    def __init__(self, config: TrialConfig, model: QuanvConfig, shape: Shape) -> None:
+    def __init__(self, setup: CircuitSetup, model: QuanvConfig, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
         channels, *size = shape
-        kernel = _kernel(config, model)
+        kernel = _kernel(setup, model)
         stride = _pair(model.stride or kernel)
         if kernel[0] > size[0] or kernel[1] > size[1]:
             raise UserError(
                 f"A {kernel[0]}×{kernel[1]} kernel does not fit {size[0]}×{size[1]} pixels. "
-                f"Lower qubits={config.qubits}, model.kernel or model.stages, or raise data.size."
+                f"Lower qubits={setup.qubits}, model.kernel or model.stages, or raise data.size."
             )
         groups = channels if model.channels == "separate" else 1
         rows, columns = ((n - k) // step + 1 for n, k, step in zip(size, kernel, stride, strict=True))
         self.n_features = channels // groups * math.prod(kernel)
-        self.output_shape = (groups * model.filters * config.qubits, rows, columns)
+        self.output_shape = (groups * model.filters * setup.qubits, rows, columns)
         self.width = max(rows * columns * groups * self.n_features, math.prod(self.output_shape))
         if self.width > MOST_VALUES_PER_IMAGE:
             raise UserError(
@@ -44,7 +44,7 @@ class Quanvolution(nn.Module):
         self.index: Tensor
         self.register_buffer("index", patches.permute(1, 2, 0, 3, 4).flatten(), persistent=False)
         self.filters = nn.ModuleList(
-            circuit_block(config, self.n_features, rows * columns * groups) for _ in range(model.filters)
+            circuit_block(setup, self.n_features, rows * columns * groups) for _ in range(model.filters)
         )
 
     def forward(self, images: Tensor) -> Tensor:
@@ -57,20 +57,19 @@ class Quanvolution(nn.Module):
         return joined.reshape(-1, rows, columns, channels).permute(0, 3, 1, 2)
 
 
-class QuanvNet(Classifier):
+class QuanvNet(Model):
     """`model.stages` quanvolutions, then a linear layer."""
 
-    def __init__(self, config: TrialConfig, shape: Shape, classes: Classes) -> None:
-        super().__init__(config, shape, classes)
-        assert isinstance(config.model, QuanvConfig)
-        require_images(config, shape)
-        stages = []
-        for _ in range(config.model.stages):
-            stages.append(Quanvolution(config, config.model, shape))
+    def __init__(self, blueprint: Blueprint[QuanvConfig]) -> None:
+        super().__init__(blueprint)
+        blueprint.require_images()
+        stages, shape = [], self.shape
+        for _ in range(blueprint.keys.stages):
+            stages.append(Quanvolution(blueprint.circuit, blueprint.keys, shape))
             shape = stages[-1].output_shape
         self.width = max(self.width, *(stage.width for stage in stages))
         self.stages = nn.ModuleList(stages)
-        self.head = nn.Linear(math.prod(shape), len(classes))
+        self.head = nn.Linear(math.prod(shape), self.objective.n_outputs)
 
     def forward(self, images: Tensor) -> Tensor:
         for index, stage in enumerate(self.stages):
@@ -79,13 +78,13 @@ class QuanvNet(Classifier):
         return self.head(images.flatten(1))
 
 
-def _kernel(config: TrialConfig, model: QuanvConfig) -> tuple[int, int]:
-    side = math.isqrt(config.qubits)
-    if model.kernel is None and side**2 != config.qubits:
-        height = max(n for n in range(1, side + 1) if config.qubits % n == 0)
+def _kernel(setup: CircuitSetup, model: QuanvConfig) -> tuple[int, int]:
+    side = math.isqrt(setup.qubits)
+    if model.kernel is None and side**2 != setup.qubits:
+        height = max(n for n in range(1, side + 1) if setup.qubits % n == 0)
         raise UserError(
-            f"qubits={config.qubits}: model=quanv gives each pixel of a square kernel one qubit, so it takes "
-            f"4, 9, 16, 25, ... Give the kernel, as in model.kernel=[{height},{config.qubits // height}], "
+            f"qubits={setup.qubits}: model=quanv gives each pixel of a square kernel one qubit, so it takes "
+            f"4, 9, 16, 25, ... Give the kernel, as in model.kernel=[{height},{setup.qubits // height}], "
             "or use model=vqc or model=dressed."
         )
     return _pair(model.kernel or side)

@@ -1,86 +1,141 @@
-"""An RBF support vector machine: fitted by scikit-learn, then stored and applied as tensors."""
+"""An RBF support vector machine, for classes or for values."""
 
 import math
-from itertools import combinations, product
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hqnn.config import TrialConfig
 from hqnn.data import Split
-from hqnn.models.classifier import Classes, Classifier, Shape
+from hqnn.models.base import Blueprint, FittedModel
 
-_COSTS = (1.0, 10.0, 100.0, 0.1)
-_WIDTHS = (1.0, 0.25, 4.0)  # multiples of scikit-learn's gamma="scale"
-# Fitting grows with the square of the samples, so the twelve candidates see no more than these.
-_TUNING_SAMPLES = 2000
+_SHARPNESSES = torch.logspace(-1.5, 1.5, 31, dtype=torch.float64)
 
 
-class Svm(Classifier):
-    """Outputs are one-vs-one votes with margins breaking ties, as in `SVC.decision_function`."""
+class Svm(FittedModel):
+    """A class's output is its narrowest margin over any rival, times a sharpness fitted on validation data.
 
-    vectors: Tensor
-    coefficients: Tensor
-    intercepts: Tensor
+    The sharpness makes the confidences fit to be scored by log loss. Without one, as in format 1, outputs are
+    the duels won, with margins breaking ties.
+    """
+
+    # Widths are multiples of scikit-learn's gamma="scale".
+    settings = tuple(
+        {"cost": cost, "width": width}
+        for costs in ((1.0, 10.0), (100.0, 0.1))
+        for width, cost in product((1.0, 0.25, 4.0), costs)
+    )
+    tuning_rows = 2000  # fitting grows with the square of the rows
+
+    vectors: Tensor  # (vectors, features), class by class
+    counts: Tensor  # (classes,): of each class's vectors
+    duals: Tensor  # (vectors, classes): a vector's weight in its class's duel with each rival
+    offsets: Tensor  # (classes, classes), antisymmetric
     gamma: Tensor
+    sharpness: Tensor
 
-    def __init__(self, config: TrialConfig, shape: Shape, classes: Classes) -> None:
-        super().__init__(config, shape, classes)
-        self.pairs = list(combinations(range(len(classes)), 2))
-        self.register_buffer("vectors", torch.zeros(0, math.prod(shape)))
-        self.register_buffer("coefficients", torch.zeros(0, len(self.pairs), dtype=torch.float64))
-        self.register_buffer("intercepts", torch.zeros(len(self.pairs), dtype=torch.float64))
-        self.register_buffer("gamma", torch.ones((), dtype=torch.float64))
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        outputs = self.objective.n_outputs
+        self.width = max(self.width, outputs**2)
+        self.register_buffer("vectors", torch.zeros(0, math.prod(self.shape)))
+        self.register_buffer("counts", torch.zeros(outputs, dtype=torch.long))
+        for name, shape in (
+            ("duals", (0, outputs)),
+            ("offsets", (outputs,) * 2),
+            ("gamma", ()),
+            ("sharpness", ()),
+        ):
+            self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
 
     def forward(self, features: Tensor) -> Tensor:
-        distances = torch.cdist(features.flatten(1).double(), self.vectors.double())
-        margins = (-self.gamma * distances**2).exp() @ self.coefficients + self.intercepts
-        first, second = torch.eye(len(self.classes)).to(margins)[torch.tensor(self.pairs).T]
-        wins = (margins >= 0).double()
-        totals = margins @ (first - second)
-        return (wins @ first + (1 - wins) @ second + totals / (3 * (totals.abs() + 1))).float()
+        kernel = _kernel(features.flatten(1), self.vectors, self.gamma)
+        if not self.classes:
+            return (kernel @ self.duals + self.offsets).float()
+        sizes = self.counts.tolist()
+        parts = zip(kernel.split(sizes, 1), self.duals.split(sizes), strict=True)
+        support = torch.stack([columns @ duals for columns, duals in parts], 1)
+        margins = support - support.mT + self.offsets
+        if not self.sharpness:
+            totals = margins.sum(2)
+            return ((margins > 0).sum(2) + totals / (3 * (totals.abs() + 1))).float()
+        margins.diagonal(dim1=1, dim2=2).fill_(math.inf)
+        return (self.sharpness * margins.amin(2)).float()
+
+    def fit(self, train: Split, val: Split, *, cost: float, width: float) -> dict[str, Any]:  # type: ignore[override]
+        from sklearn.svm import SVC, SVR
+
+        rows = torch.as_tensor(train.features).flatten(1)
+        gamma = width / (rows.shape[1] * float(train.features.var() or 1))
+        is_small = len(rows) <= 2 * self.tuning_rows  # then one matrix product beats libsvm's own kernel
+        machine = (SVC if self.classes else SVR)(
+            C=cost, gamma=gamma, kernel="precomputed" if is_small else "rbf"
+        )
+        inputs = _kernel(rows, rows, gamma) if is_small else rows
+        machine.fit(inputs.numpy(), self.objective.targets(train.labels).numpy().ravel(), train.weights)
+        self.adopt(vectors=rows[machine.support_], gamma=np.float64(gamma))
+        if self.classes:
+            self._adopt_duels(machine)
+            self._calibrate(val)
+        else:
+            self.adopt(duals=machine.dual_coef_.T, offsets=machine.intercept_[None])
+        return {"C": cost, "gamma": gamma}
+
+    def _adopt_duels(self, machine: Any) -> None:
+        """`SVC` packs its coefficients as its user guide describes, and turns the binary case around."""
+        size = len(self.classes)
+        is_rival = np.repeat(np.arange(size), machine.n_support_)[:, None] != np.arange(size)
+        duals = np.zeros(is_rival.shape)
+        duals[is_rival] = abs(machine.dual_coef_.T).ravel()
+        offsets = _antisymmetric(machine.intercept_ * (-1 if size == 2 else 1), size)
+        self.adopt(counts=machine.n_support_, duals=duals, offsets=offsets, sharpness=1.0)
+
+    def _calibrate(self, val: Split) -> None:
+        """After Platt, with one imagined error, or a perfect validation would mean certainty."""
+        batches = torch.as_tensor(val.features).to(self.device).split(max(1, 2**22 // self.width))
+        margins, labels = torch.cat([self(batch) for batch in batches]).cpu(), torch.as_tensor(val.labels)
+        weights = torch.ones(len(labels)) if val.weights is None else torch.as_tensor(val.weights)
+        losses = [
+            torch.nn.functional.cross_entropy(
+                each * margins, labels, reduction="none", label_smoothing=1 / (len(labels) + 2)
+            )
+            @ weights.float()
+            for each in _SHARPNESSES
+        ]
+        self.adopt(sharpness=_SHARPNESSES[int(np.argmin(losses))])
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
-        for name in ("vectors", "coefficients"):  # their size is known only after fitting
-            getattr(self, name).resize_as_(state_dict[name].to(self.gamma.device))
+        if "coefficients" in state_dict:
+            state_dict = _from_first_format(state_dict, len(self.classes))
         return super().load_state_dict(state_dict, *args, **kwargs)
 
-    def fit(self, train: Split, val: Split) -> dict[str, float]:
-        """Choose C and gamma on the validation split, fit on the training split, and return the two."""
-        from sklearn.svm import SVC
 
-        features, labels = train.features.reshape(len(train.labels), -1), train.labels
-        few = slice(_TUNING_SAMPLES)  # the start of a split is stratified too
-        val_features = val.features[few].reshape(-1, features.shape[1])
-        scale = 1 / (features.shape[1] * float(features.var() or 1))
-        own, across = (_squared_distances(rows, features[few]) for rows in (features[few], val_features))
-
-        def accuracy(candidate: tuple[float, float]) -> float:
-            width, cost = candidate
-            machine = SVC(C=cost, kernel="precomputed").fit(np.exp(-scale * width * own), labels[few])
-            return machine.score(np.exp(-scale * width * across), val.labels[few])
-
-        width, cost = max(product(_WIDTHS, _COSTS), key=accuracy)
-        self.adopt(SVC(C=cost, gamma=scale * width).fit(features, labels))
-        return {"C": cost, "gamma": scale * width}
-
-    def adopt(self, machine: Any) -> None:
-        """Take over a fitted `SVC`, whose coefficients are packed as its user guide describes."""
-        owner = np.repeat(np.arange(len(self.classes)), machine.n_support_)
-        sign = -1 if len(self.classes) == 2 else 1  # scikit-learn turns the binary case around
-        dual = sign * machine.dual_coef_
-        columns = [
-            dual[second - 1] * (owner == first) + dual[first] * (owner == second)
-            for first, second in self.pairs
-        ]
-        device = self.gamma.device
-        self.vectors = torch.tensor(machine.support_vectors_, dtype=torch.float32, device=device)
-        self.coefficients = torch.tensor(np.stack(columns, 1), device=device)
-        self.intercepts = torch.tensor(sign * machine.intercept_, device=device)
-        self.gamma.fill_(machine.gamma)
+def _kernel(rows: Tensor, vectors: Tensor, gamma: Tensor | float) -> Tensor:
+    return (-gamma * torch.cdist(rows.double(), vectors.double()) ** 2).exp()
 
 
-def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return torch.cdist(torch.from_numpy(first).double(), torch.from_numpy(second).double()).square().numpy()
+def _antisymmetric(by_pair: Any, size: int) -> np.ndarray:
+    matrix = np.zeros((size, size))
+    matrix[np.triu_indices(size, 1)] = by_pair
+    return matrix - matrix.T
+
+
+def _from_first_format(state: dict[str, Tensor], size: int) -> dict[str, Tensor]:
+    """It held a column for each pair of classes, positive at the first one's vectors."""
+    coefficients, (first, second) = state["coefficients"].numpy(), np.triu_indices(size, 1)
+    vector, pair = np.nonzero(coefficients)
+    is_first = coefficients[vector, pair] > 0
+    owners, duals = np.zeros(len(coefficients), int), np.zeros((len(coefficients), size))
+    owners[vector] = np.where(is_first, first[pair], second[pair])
+    duals[vector, np.where(is_first, second[pair], first[pair])] = abs(coefficients[vector, pair])
+    parts = {
+        "counts": np.bincount(owners, minlength=size),
+        "duals": duals,
+        "offsets": _antisymmetric(state["intercepts"].numpy(), size),
+        "sharpness": np.float64(0),
+    }
+    return {name: torch.as_tensor(part) for name, part in parts.items()} | {
+        name: state[name] for name in ("vectors", "gamma")
+    }

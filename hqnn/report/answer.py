@@ -1,130 +1,113 @@
-"""The opening section: what validation recommends, how well it tests, and whether it beats the controls."""
+"""The opening section: what validation recommends, how well choosing tests, and the controls' verdicts."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-import pandas as pd
-
-from hqnn.report.blocks import Block, Command, Headline, Section, Table, listing, percent, points
-from hqnn.report.controls import ControlResult, compare_with_controls
-from hqnn.report.design import TASK, TRIAL, Design
-from hqnn.report.ranking import METRICS, REPEATS, TRIALS, best_trials, configurations, contenders
-from hqnn.report.uncertainty import accuracy_interval, read_outcomes
+from hqnn.analysis import Answer, Configuration, Design, Result, Role, estimate, statements
+from hqnn.report.blocks import Block, Command, Headline, Section, Table
+from hqnn.report.view import View
+from hqnn.voting.summary import choice_statement
 from hqnn.wording import count
 
 _RUNNERS_UP = 10
 
 
-def answer_section(design: Design) -> Section:
-    blocks: list[Block] = []
-    for number, (task, rows) in enumerate(design.main.groupby(TASK), start=1):
-        blocks += _answer(design, rows, task, f"_{number}" if task else "")
-    if design.main.empty:
+def answer_section(
+    design: Design, answers: Mapping[View, Answer], ensembles: Sequence[Mapping[str, Any]] = ()
+) -> Section:
+    blocks: list[Block] = [block for view, found in answers.items() for block in _answer(view, found)]
+    if not answers:
         blocks.append(Headline("No complete trial solves the whole task, so there is none to recommend."))
-    return Section("Answer", [*blocks, *_caveats(design)])
+    return Section("Answer", [*blocks, *map(choice_statement, ensembles), *_caveats(design)])
 
 
-def _answer(design: Design, rows: pd.DataFrame, task: str, suffix: str) -> Iterator[Block]:
-    chosen, ranked = best_trials(rows), contenders(rows)
-    outcomes = list(read_outcomes(design, chosen).values())
-    test = accuracy_interval(outcomes)
-    controls = compare_with_controls(design, chosen)
-
-    among = f"Of {count(len(ranked), 'configuration')}, validation recommends"
-    yield (f"For {task}: " if task else "") + (among if len(ranked) > 1 else "One configuration competes:")
-    yield Command(design.describe(chosen.iloc[0]))
-    yield Headline(
-        f"Test accuracy {percent(test.estimate)} (95% interval {percent(test.low)} to {percent(test.high)})."
-    )
-    yield Headline(_verdict(controls))
-    samples = count(len(outcomes[0]), "test sample")
-    if len(outcomes) == 1:
-        yield (
-            f"This is a single seed. The intervals cover the luck of {samples}, "
-            "not how the result would change with another seed."
+def _answer(view: View, found: Answer) -> Iterator[Block]:
+    problem, ranking = view.problem, view.problem.ranking
+    among = f"of {count(len(ranking), 'configuration')}, validation {view.metric.title} recommends"
+    yield f"{statements.subject(problem)}, {among if len(ranking) > 1 else 'one configuration competes:'}"
+    yield Command(problem.describe(found.recommended.complete[0]))
+    yield Headline(statements.headline(found))
+    yield Headline(statements.verdict(found))
+    yield from map(Headline, statements.warnings(found))
+    yield from statements.basis(found)
+    yield from _rivals(view, found)
+    yield controls_table(found, view.suffix)
+    if len(found.controls) > 1:
+        yield _effort_table(found, view.suffix)
+    if len(ranking) > 1:
+        caption = (
+            f"The best configurations by validation {view.metric.title}, which choosing them has inflated. "
+            "Ties go to fewer circuit executions."
         )
-    else:
-        yield f"This is the mean of {len(outcomes)} seeds. Intervals cover them and the luck of {samples}."
-    if len(chosen) > len(outcomes):
-        yield f"Its {len(chosen)} trials count as {len(outcomes)} seeds, one for each data.seed."
-    if len(outcomes) == 2:
-        yield "Two seeds say little about their spread: a third makes the intervals far narrower."
-    yield from _rivals(design, chosen, ranked)
-    if late := len(configurations(rows)) - len(ranked):
-        yield f"Left out of the ranking for having fewer seeds than the rest: {count(late, 'configuration')}."
-    if controls:
-        yield controls_table(controls, suffix)
-    if len(ranked) > 1:
-        yield configuration_table(
-            design,
-            ranked.head(_RUNNERS_UP),
-            f"best{suffix}",
-            "The best configurations by validation accuracy, which choosing them has inflated. "
-            "Ties go to fewer circuit executions.",
-        )
+        yield configuration_table(view, ranking[:_RUNNERS_UP], f"best{view.suffix}", caption)
 
 
-def _verdict(controls: list[ControlResult]) -> str:
-    if not controls:
-        return "It has no controls to be compared with: add controls=true to the command."
-    wording = {"behind": "loses to", "within noise": "is within the noise of", "ahead": "beats"}
-    named = {verdict: [c.name for c in controls if c.verdict == verdict] for verdict in wording}
-    if len(named["ahead"]) == len(controls):
-        return f"It beats every control: {listing(named['ahead'])}."
-    parts = [f"{wording[verdict]} {listing(names)}" for verdict, names in named.items() if names]
-    return (
-        f"It does not clearly beat {'all ' if named['ahead'] else ''}the controls. It {'; it '.join(parts)}."
-    )
-
-
-def _rivals(design: Design, chosen: pd.DataFrame, ranked: pd.DataFrame) -> Iterator[str]:
-    validation = accuracy_interval(read_outcomes(design, chosen, "val").values())
-    if close := int((ranked["val_accuracy"] >= validation.low).sum()) - 1:
+def _rivals(view: View, found: Answer) -> Iterator[str]:
+    _, low, high = estimate(view.metric, view.design.measure(found.recommended.complete, "val")).interval()
+    if close := sum(low <= each.validation <= high for each in view.problem.ranking[1:]):
         yield (
-            "Its lead over the rest may be noise: the interval of its validation accuracy, "
-            f"{percent(validation.low)} to {percent(validation.high)}, "
+            f"Its lead over the rest may be noise: the interval of its validation {view.metric.title}, "
+            f"{view.metric.show(low)} to {view.metric.show(high)}, "
             f"also holds {count(close, 'other configuration')}."
         )
 
 
-def controls_table(controls: list[ControlResult], suffix: str = "") -> Table:
+def controls_table(found: Answer, suffix: str = "") -> Table:
+    metric = found.problem.metric
     rows = [
         {
-            "control": control.name,
-            "seeds": control.repeats,
-            "val_accuracy": control.val_accuracy,
-            "test_accuracy": control.test_accuracy,
+            "control": statements.control_title(control.name),
+            metric.column("val"): control.validation,
+            metric.column("test"): control.test.interval(),
             "lead": control.lead,
             "verdict": control.verdict,
+            "to decide": statements.to_decide(control),
         }
-        for control in controls
+        for control in found.controls
     ]
     caption = (
-        "The controls, on the same seeds and test samples. The lead is the recommended configuration's test "
-        "accuracy minus the control's, in points. Each interval stands alone, uncorrected for the others."
+        "The controls, on the same test rows. The lead is by how much the chosen model's test "
+        f"{metric.title} is the better{', in points' * metric.is_percentage}. The leads' intervals hold all "
+        f"at once with a chance of 95%. Level means within {statements.margin(found)} either way."
     )
-    return Table(f"controls{suffix}", caption, rows, {"lead": points})
+    return Table(f"controls{suffix}", caption, rows, {"lead": metric.show_lead})
+
+
+def _effort_table(found: Answer, suffix: str) -> Table:
+    efforts = {"the candidates": found.effort}
+    efforts |= {statements.control_title(each.name): each.effort for each in found.controls if each.effort}
+    rows = [
+        {
+            "model": name,
+            "settings tried": each.settings,
+            "training ended": each.stopping,
+            "unconverged": each.unconverged,
+        }
+        for name, each in efforts.items()
+    ]
+    caption = "What each model got on a split. An ablation takes the settings of the chosen configuration."
+    return Table(f"effort{suffix}", caption, rows)
 
 
 def configuration_table(
-    design: Design, table: pd.DataFrame, name: str, caption: str, folded: bool = False
+    view: View, configurations: Sequence[Configuration[Result]], name: str, caption: str, folded: bool = False
 ) -> Table:
-    sizes = {REPEATS: "seeds"} | ({} if table[TRIALS].equals(table[REPEATS]) else {TRIALS: "trials"})
-    rows = table[[*design.factors, *sizes, *METRICS]].rename(columns=sizes).to_dict("records")
-    return Table(name, caption, rows, folded=folded)
+    return Table(name, caption, view.table(configurations).to_dict("records"), folded=folded)
 
 
 def _caveats(design: Design) -> Iterator[str]:
     """What the study holds, or lacks, that the figures leave out."""
-    study = design.study
-    outdated = study.outdated()
-    states = Counter(trial.state for trial in study.trials if trial.trial_id not in outdated)
+    study, results = design.study, design.results.values()
+    states = Counter(result.record.state for result in results)
     latest = study.launches[-1].trial_ids if study.launches else []
     omitted = {
         "failed": states["failed"],
         "pruned": states["pruned"],
-        "outdated by newer data, circuits or calibrations": len(outdated),
-        "solving only a part of the task, as ensemble members": states["complete"] - len(design.frame[TRIAL]),
+        "outdated by newer data, code or calibrations": len(design.outdated),
+        "solving only a part of the task, as ensemble members": sum(
+            result.role is Role.MEMBER and result.is_complete for result in results
+        ),
         "not yet run": len(set(latest) - {trial.trial_id for trial in study.trials}),
     }
     if parts := [f"{number:,} {reason}" for reason, number in omitted.items() if number]:

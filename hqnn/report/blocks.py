@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from ensemble import Interval
+from hqnn.task import metric_of
 
 Format = Callable[[Any], str]
 
@@ -16,7 +17,7 @@ Format = Callable[[Any], str]
 class Table:
     """CSV gets the values as they are; the page and LaTeX show them through `formats`, by column.
 
-    Accuracies are percentages by default. A value may be an `Interval`, which CSV spreads over three columns.
+    A metric's column has its own format. A value may be an `Interval`, which CSV spreads over three columns.
     """
 
     name: str
@@ -31,7 +32,7 @@ class Table:
 
     def shown(self, row: Mapping[str, Any], column: str) -> str:
         value: Any = row.get(column)
-        form = self.formats.get(column, percent if column.endswith("_accuracy") else plain)
+        form = self.formats.get(column) or (metric.show if (metric := metric_of(column)) else plain)
         if not isinstance(value, Interval):
             return "" if is_missing(value) else form(value)
         bounds = "" if math.isnan(value.low) else f" [{form(value.low)}, {form(value.high)}]"
@@ -78,12 +79,3 @@ def plain(value: Any) -> str:
 
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.1f}%"
-
-
-def points(difference: float) -> str:
-    """A difference of accuracies, in percentage points."""
-    return f"{round(100 * difference, 1) + 0.0:+.1f}"
-
-
-def listing(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -1,71 +1,64 @@
-"""Accuracy by epoch."""
+"""The metric by epoch."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from hqnn.report.blocks import Chart, Section
-from hqnn.report.design import REPEAT, TASK, TRIAL, Design
+from hqnn.report.blocks import Block, Chart
 from hqnn.report.plotting import add_legend, dodge, panels, plot_intervals, show_metric
-from hqnn.report.ranking import best_trials
-from hqnn.report.uncertainty import over_repeats, seeds_note
+from hqnn.report.view import RESULT, View, bars_note
+from hqnn.task import Classification
 
 _MOST_POINTS = 25
 
 
-def curves_section(design: Design) -> Section:
-    chart = curves_chart(design) if not design.main.empty else None
-    return Section("Learning curves", [chart] if chart else [])
+def curves_blocks(view: View) -> list[Block]:
+    return [chart] if (chart := curves_chart(view)) else []
 
 
-def epoch_frame(rows: pd.DataFrame) -> pd.DataFrame:
-    """One row per trial and epoch."""
-    return pd.DataFrame(
-        {**metrics, "epoch": epoch, REPEAT: repeat, TRIAL: trial.trial_id}
-        for trial, repeat in zip(rows[TRIAL], rows[REPEAT], strict=True)
-        for epoch, metrics in enumerate(trial.epochs, start=1)
-    )
+def by_epoch(rows: pd.DataFrame, column: str, epochs: int) -> np.ndarray:
+    """(trials, epochs). A trial that has stopped keeps its last value, so that a mean does not jump."""
+    curves = ([epoch.get(column, np.nan) for epoch in result.record.epochs] for result in rows[RESULT])
+    return np.array([curve + curve[-1:] * (epochs - len(curve)) for curve in curves])
 
 
-def curves_chart(design: Design) -> Chart | None:
-    groups, subject = _groups(design)
-    # Only trials of the longest length: a mean that loses members midway would jump.
-    lengths = {name: rows[TRIAL].map(lambda trial: len(trial.epochs)) for name, rows in groups.items()}
-    longest = max(length.max() for length in lengths.values())
-    if longest < 2:
+def curves_chart(view: View) -> Chart | None:
+    groups, subject = _groups(view)
+    lengths = {
+        name: rows[RESULT].map(lambda result: len(result.record.epochs)) for name, rows in groups.items()
+    }
+    groups = {name: rows[lengths[name] > 0] for name, rows in groups.items() if lengths[name].any()}
+    if not groups or (longest := max(length.max() for length in lengths.values())) < 2:
         return None
-    frames = {name: epoch_frame(rows[lengths[name] == longest]) for name, rows in groups.items()}
-    frames = {name: frame for name, frame in frames.items() if not frame.empty}
+    used = pd.concat(groups.values())
+    has_own = all(view.train in result.record.epochs[0] for result in used[RESULT])
+    metric = view.metric if has_own else Classification.plain_metric  # the only one in format 1
 
     figure, axes = panels(1, 2, height=2.8, sharex=True, sharey=True)
-    for ax, metric in zip(axes[0], ("train_accuracy", "val_accuracy"), strict=True):
-        for index, frame in enumerate(frames.values()):
-            measured = frame.dropna(subset=[metric]).groupby("epoch")
-            cells = [(epoch, rows) for epoch, rows in measured if len(rows) == frame[TRIAL].nunique()]
-            cells = cells[:: -max(1, len(cells) // _MOST_POINTS)]
-            x = [epoch + dodge(index, len(frames)) for epoch, _ in cells]
-            plot_intervals(ax, x, [over_repeats(rows, metric) for _, rows in cells], index)
+    columns = list(zip(axes[0], map(metric.column, ("train", "val")), strict=True))
+    for ax, column in columns:
+        for index, rows in enumerate(groups.values()):
+            values = by_epoch(rows, column, longest)
+            epochs = np.flatnonzero(np.isfinite(values).all(0))
+            epochs = epochs[:: -max(1, len(epochs) // _MOST_POINTS)]
+            intervals = [view.over_repeats(rows, column, values[:, epoch]) for epoch in epochs]
+            plot_intervals(ax, epochs + 1 + dodge(index, len(groups)), intervals, index)
         ax.set_xlabel("epoch")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    for ax, metric in zip(axes[0], ("train_accuracy", "val_accuracy"), strict=True):
-        show_metric(ax, metric, None)
-    add_legend(figure, "circuit" if "circuit" in design.factors else "", list(frames))
-    caption = f"Accuracy over {longest} epochs, {subject}. {seeds_note(pd.concat(frames.values()))}"
-    return Chart("learning_curves", caption, figure)
+    for ax, column in columns:
+        show_metric(ax, column, None)
+    add_legend(figure, "circuit" if "circuit" in view.factors else "", list(groups))
+    held = " A trial that has stopped keeps its last value." * any(
+        (each < longest).any() for each in lengths.values()
+    )
+    caption = f"The {metric.title} over {longest} epochs, {subject}.{held} {bars_note(used)}"
+    return Chart(f"learning_curves{view.suffix}", caption, figure)
 
 
-def _groups(design: Design) -> tuple[dict[str, pd.DataFrame], str]:
-    rows = design.gridded
-    if "circuit" in design.factors and not rows.empty:
-        rows = design.matched(rows, ["circuit"])
-    if not design.samplers and not rows.empty:
-        return _by_task_and_circuit(design, rows), "averaged over the other keys"
-    best = {name: best_trials(trials) for name, trials in _by_task_and_circuit(design, design.main).items()}
-    return best, "for the best configuration by validation" + (" of each" if len(best) > 1 else "")
-
-
-def _by_task_and_circuit(design: Design, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    return {
-        f"{name} {task}".strip(): trials
-        for task, task_rows in rows.groupby(TASK)
-        for name, trials in design.by_circuit(task_rows).items()
-    }
+def _groups(view: View) -> tuple[dict[str, pd.DataFrame], str]:
+    rows = view.gridded
+    if "circuit" in view.factors and not rows.empty:
+        rows = view.matched(rows, ["circuit"])
+    if not view.design.samplers and not rows.empty:
+        return view.by_circuit(rows), "averaged over the other keys"
+    return {"": view.frame(view.problem.ranking[0].complete)}, "for the recommended configuration"

@@ -1,9 +1,8 @@
-"""Circuit diagnostics against accuracy, for studies run with `diagnostics=true`."""
+"""Circuit diagnostics against the score, for studies run with `diagnostics=true`."""
 
-from hqnn.report.blocks import Chart, Section, Table
-from hqnn.report.design import Design
+from hqnn.report.blocks import Block, Chart, Table
 from hqnn.report.plotting import add_legend, panels, plot_points, show_metric
-from hqnn.report.ranking import configurations
+from hqnn.report.view import View
 
 _LABELS = {
     "expressibility": "expressibility (KL to Haar)",
@@ -13,21 +12,20 @@ _LABELS = {
 }
 
 
-def diagnostics_section(design: Design) -> Section:
-    title = "Circuit diagnostics"
-    names = [name for name in _LABELS if name in design.main and design.main[name].nunique() > 1]
-    if not names or len(configs := configurations(design.main)) < 2:
-        return Section(title, [])
-    groups = design.by_circuit(configs)
+def diagnostics_blocks(view: View) -> list[Block]:
+    names = [name for name in _LABELS if name in view.main and view.main[name].nunique() > 1]
+    if not names or len(configs := view.table(view.problem.ranking, names)) < 2:
+        return []
+    groups = view.by_circuit(configs)
     figure, axes = panels(1, len(names), height=2.6, sharey=True)
     for ax, name in zip(axes[0], names, strict=True):
         for index, rows in enumerate(groups.values()):
-            plot_points(ax, rows[name], rows["val_accuracy"], index)
+            plot_points(ax, rows[name], rows[view.val], index)
         show_metric(ax, _LABELS[name], configs[name], "x")
-    show_metric(axes[0, 0], "val_accuracy", None)
+    show_metric(axes[0, 0], view.val, None)
     add_legend(figure, "circuit", list(groups), linestyle="none")
 
-    correlation = configs[[*names, "val_accuracy"]].corr(method="spearman")["val_accuracy"]
+    correlation = configs[[*names, view.val]].corr(method="spearman")[view.val]
     table = [
         {
             "diagnostic": _LABELS[name],
@@ -37,13 +35,10 @@ def diagnostics_section(design: Design) -> Section:
         for name in names
     ]
     caption = (
-        "Rank correlation with validation accuracy. It describes these configurations and is no test: "
-        "many share a circuit, and width and depth move diagnostic and accuracy together."
+        f"Rank correlation with validation {view.metric.title}. It describes these configurations and "
+        "is no test: many share a circuit, and width and depth move both figures together."
     )
-    return Section(
-        title,
-        [
-            Chart("diagnostics", "Each configuration, as a mean over its seeds.", figure),
-            Table("diagnostics", caption, table, {"spearman": "{:+.2f}".format}),
-        ],
-    )
+    return [
+        Chart(f"diagnostics{view.suffix}", "Each configuration, as a mean over its repeats.", figure),
+        Table(f"diagnostics{view.suffix}", caption, table, {"spearman": "{:+.2f}".format}),
+    ]

@@ -2,23 +2,24 @@
 
 import shlex
 
+from hqnn.analysis import Design
+from hqnn.config.keys import PROBLEM_KEYS
 from hqnn.report.blocks import Block, Command, Section, Table
-from hqnn.report.design import Design
-from hqnn.report.ranking import METRICS
-from hqnn.results.study import varying_keys
-from hqnn.results.table import trial_table
+from hqnn.results.table import COSTS, main_columns, trial_table
 
 
 def trials_section(design: Design) -> Section:
     trials = design.study.trials
     columns, rows = trial_table(design.study)
     # Keys that merely follow from a swept one would only widen the table.
-    swept = [key for launch in design.study.launches for key in launch.swept]
-    unanalysed = [trial for trial in trials if trial.state != "complete"] if len(design.frame) else trials
-    wanted = {*design.factors, *design.repeat_keys, *swept, "model", "control"}
-    wanted |= set() if swept else set(varying_keys(unanalysed))
+    factors = [key for problem in design.problems for key in problem.factors]
+    wanted = {*factors, *design.repeat_keys, *design.swept, *PROBLEM_KEYS, "model", "control"}
     keys = [key for key in columns if key in wanted and len({row.get(key) for row in rows}) > 1]
-    columns = ["trial_id", "state", *keys, "train_accuracy", *METRICS, "outdated", "error"]
+    scores = dict.fromkeys(column for trial in trials for column in main_columns(trial))
+    scores |= {
+        each.metric.column(part): None for each in design.problems for part in ("train", "val", "test")
+    }
+    columns = ["trial_id", "state", *keys, *scores, *COSTS, "best_epoch", "converged", "outdated", "error"]
     columns = [column for column in columns if any(row.get(column) is not None for row in rows)]
     table = Table(
         "trials",

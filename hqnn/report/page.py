@@ -1,54 +1,76 @@
 """Puts the sections together and writes `<study>/report/`."""
 
 import base64
+import json
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from ensemble import Interval
+from hqnn.analysis import Answer, Design, answer, read_design
 from hqnn.report.answer import answer_section
-from hqnn.report.blocks import Chart, Section, Table, is_missing
-from hqnn.report.curves import curves_section
-from hqnn.report.design import Design, read_design
-from hqnn.report.diagnostics import diagnostics_section
-from hqnn.report.effects import effects_section
-from hqnn.report.ensembles import ensembles_section
+from hqnn.report.blocks import Block, Chart, Headline, Section, Table, is_missing
+from hqnn.report.curves import curves_blocks
+from hqnn.report.diagnostics import diagnostics_blocks
+from hqnn.report.effects import effects_blocks
+from hqnn.report.ensembles import ensembles_blocks, study_vote
 from hqnn.report.export import exports, file_stem, is_numeric
 from hqnn.report.folder import write_report_folder
-from hqnn.report.importance import importance_section
+from hqnn.report.importance import importance_blocks
 from hqnn.report.inventory import reproduction_section, trials_section
-from hqnn.report.noise import noise_section
-from hqnn.report.pareto import pareto_section
+from hqnn.report.noise import noise_blocks
+from hqnn.report.pareto import pareto_blocks
 from hqnn.report.plotting import report_style
-from hqnn.results import read_study
+from hqnn.report.view import View
 from hqnn.wording import count
 
-_SECTIONS = (
-    answer_section,
-    ensembles_section,
-    effects_section,
-    curves_section,
-    importance_section,
-    pareto_section,
-    diagnostics_section,
-    noise_section,
-    trials_section,
-    reproduction_section,
-)
+ANSWER_FILE = "answer.json"
+
+_OF_EACH_PROBLEM: dict[str, Callable[[View], Iterable[Block]]] = {
+    "Each swept key": effects_blocks,
+    "Learning curves": curves_blocks,
+    "What matters": importance_blocks,
+    "Score against cost": pareto_blocks,
+    "Circuit diagnostics": diagnostics_blocks,
+    "Ideal against noisy": noise_blocks,
+}
 
 
-def build_sections(design: Design) -> list[Section]:
-    return [section for build in _SECTIONS if (section := build(design)).blocks]
+def build_report(design: Design) -> tuple[list[Section], list[dict[str, Any]]]:
+    """The page's sections, and the content of `answer.json`."""
+    answers: dict[View, Answer] = {}
+    for number, problem in enumerate(design.problems, start=1):
+        if found := answer(problem):
+            answers[View(problem, f"_{number}" if problem.label else "")] = found
+    vote = study_vote(design)
+    choices = vote["choices"] if vote else []
+    sections = [
+        answer_section(design, answers, choices),
+        Section("Ensembles", [*ensembles_blocks(vote)] if vote else []),
+    ]
+    for title, build in _OF_EACH_PROBLEM.items():
+        blocks: list[Block] = []
+        for view in answers:
+            if own := list(build(view)):
+                blocks += [Headline(view.problem.label), *own] if view.problem.label else own
+        sections.append(Section(title, blocks))
+    sections += [trials_section(design), reproduction_section(design)]
+    content = [
+        found.as_json() | {"ensembles": [each for each in choices if each["problem"] == view.problem.key]}
+        for view, found in answers.items()
+    ]
+    return [section for section in sections if section.blocks], content
 
 
 def write_report(study_dir: Path | str) -> Path:
     """Write a study's report, and return the path of its page."""
-    study = read_study(study_dir)
+    study = (design := read_design(study_dir)).study
     study.warn_of_damage()
     with report_style():
-        sections = build_sections(read_design(study))
-        files: dict[str, Any] = {}
+        sections, answers = build_report(design)
+        files: dict[str, Any] = {ANSWER_FILE: json.dumps(answers, indent=1)}
         for block in (block for section in sections for block in section.blocks):
             if isinstance(block, Chart | Table):
                 files |= exports(block)

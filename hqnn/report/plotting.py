@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 
 from ensemble import Interval
 from hqnn.report.blocks import plain
+from hqnn.task import metric_of
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; markers do it in grey print.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -34,11 +35,10 @@ _RC = {
     "text.parse_math": False,  # a user's dollar signs stay text
     "text.usetex": False,
 }
-METRIC_LABELS = {
-    "train_accuracy": "training accuracy",
-    "val_accuracy": "validation accuracy",
-    "test_accuracy": "test accuracy",
+_PARTS = {"train": "training", "val": "validation", "test": "test"}
+_COST_LABELS = {
     "train_seconds": "training time (s)",
+    "train_cpu_seconds": "training time (CPU s)",
     "circuit_executions": "circuit executions",
 }
 
@@ -75,9 +75,7 @@ def add_legend(figure: Figure, title: str, names: Sequence[Any], **look: Any) ->
         figure.legend(handles, labels, title=title or None, loc="outside upper center", ncols=columns)
 
 
-def plot_intervals(
-    axes: Axes, x: Sequence[float], values: Sequence[Interval], index: int, joined: bool = True
-) -> None:
+def plot_intervals(axes: Axes, x: Any, values: Sequence[Interval], index: int, joined: bool = True) -> None:
     estimate, low, high = np.array(values, dtype=float).reshape(-1, 3).T
     style = series_style(index)
     axes.plot(x, estimate, linestyle="-" if joined else "none", **style)
@@ -105,14 +103,21 @@ def as_percent(fraction: float, _position: float) -> str:
     return f"{100 * fraction:.4g}%"
 
 
-def show_metric(axes: Axes, metric: str, values: Any, which: str = "y") -> None:
-    """Label an axis: percentages for accuracy, and a log scale for `values` that span a factor of 20."""
+def column_label(column: str) -> str:
+    if metric := metric_of(column):
+        return f"{_PARTS[column.partition('_')[0]]} {metric.title}"
+    return _COST_LABELS.get(column, column)
+
+
+def show_metric(axes: Axes, column: str, values: Any, which: str = "y", prefix: str = "") -> None:
+    """Label an axis: a metric in its own way, and `values` that span a factor of 20 on a log scale."""
     axis = axes.yaxis if which == "y" else axes.xaxis
-    axis.set_label_text(METRIC_LABELS.get(metric, metric))
-    if metric.endswith("accuracy"):
-        axis.set_major_formatter(as_percent)
+    axis.set_label_text(prefix + column_label(column))
+    if metric := metric_of(column):
+        if metric.is_percentage:
+            axis.set_major_formatter(as_percent)
         axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-        if which == "y" and axes.get_ylim()[1] > 1.01:
+        if metric.perfect and which == "y" and axes.get_ylim()[1] > 1.01:
             axes.set_ylim(top=1.01)
     elif 0 < 20 * np.nanmin(values) < np.nanmax(values):
         axes.set(**{f"{which}scale": "log"})

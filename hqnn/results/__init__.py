@@ -13,7 +13,7 @@ from hqnn.results.folders import (
     written_files,
 )
 from hqnn.results.manifest import Launch, read_launches, record_launch
-from hqnn.results.predictions import Predictions, SplitPredictions, evaluated_backends, read_predictions
+from hqnn.results.predictions import Predictions, SplitPredictions, read_predictions
 from hqnn.results.record import Param, TrialRecord, installed_versions
 from hqnn.results.study import Study, read_study
 
@@ -27,7 +27,6 @@ __all__ = [
     "TrialRecord",
     "amend_trial",
     "clear_staging",
-    "evaluated_backends",
     "find_trial",
     "installed_versions",
     "read_launches",

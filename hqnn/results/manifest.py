@@ -21,14 +21,16 @@ class Launch:
         swept: The dotted keys that it varied.
         sampler: `grid` (a single trial too), or the name of the Optuna sampler.
         trial_ids: The trials that it asked for, done or not, as far as they were known at its start.
-        objectives: The metrics that it optimised.
+        objectives: The columns that it optimised: a validation metric, and perhaps costs.
+        mean_over: The keys that it averaged over, and did not search.
     """
 
     arguments: list[str]
     swept: list[str] = field(default_factory=list)
     sampler: str = "grid"
     trial_ids: list[str] = field(default_factory=list)
-    objectives: list[str] = field(default_factory=lambda: ["val_accuracy"])
+    objectives: list[str] = field(default_factory=list)
+    mean_over: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.time)
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from hqnn.results.files import replace_file, replacing, writing
+from hqnn.results.record import FORMAT_VERSION
 
 RECEIPT_FILE = ".written.json"
 # Files from before receipts cannot be proved unedited, so a copy of each is kept here.
@@ -91,8 +92,9 @@ def starts_with(start: str) -> Recognises:
 
 
 def is_json_with(first_key: str) -> Recognises:
-    """Recognises what `to_json` wrote in the first format."""
-    return starts_with(f'{{\n "format_version": 1,\n "{first_key}":')
+    """Recognises what `to_json` wrote, in any format so far."""
+    starts = [f'{{\n "format_version": {n},\n "{first_key}":' for n in range(1, FORMAT_VERSION + 1)]
+    return lambda path: any(starts_with(start)(path) for start in starts)
 
 
 def _is_ours(path: Path, hashes: Collection[str]) -> bool:

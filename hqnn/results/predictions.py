@@ -1,4 +1,4 @@
-"""A trial's class scores on the validation and test splits: `predictions.npz`."""
+"""A trial's scores on the validation and test splits: `predictions.npz`."""
 
 import zipfile
 import zlib
@@ -9,16 +9,21 @@ import numpy as np
 
 from hqnn.errors import UserError
 
-_PARTS = ("ids", "labels", "scores")
+_PARTS = ("ids", "labels", "scores", "groups")
 
 
 @dataclass(frozen=True)
 class SplitPredictions:
-    """`ids` and `labels` (indexes into the classes) are (samples,); `scores` is (samples, classes)."""
+    """`scores` is (samples, classes), and the rest (samples,). `labels` are indexes into the classes.
+
+    A regression has no classes: its labels are the true values, its scores, (samples,), the predicted.
+    Rows with equal `groups` are not independent.
+    """
 
     ids: np.ndarray
     labels: np.ndarray
     scores: np.ndarray
+    groups: np.ndarray | None = None
 
     @property
     def correct(self) -> np.ndarray:
@@ -33,7 +38,12 @@ class Predictions:
     test: SplitPredictions
 
     def save(self, path: Path) -> None:
-        splits = {f"{s}_{part}": getattr(getattr(self, s), part) for s in ("val", "test") for part in _PARTS}
+        splits = {
+            f"{split}_{part}": array
+            for split in ("val", "test")
+            for part, array in vars(getattr(self, split)).items()
+            if array is not None
+        }
         np.savez(path, allow_pickle=False, classes=self.classes, **splits)
 
 
@@ -42,17 +52,17 @@ def predictions_name(backend: str | None = None) -> str:
     return "predictions.npz" if backend is None else f"predictions.{backend}.npz"
 
 
-def evaluated_backends(folder: Path) -> list[str]:
-    """The `eval_backend`s for which a trial folder holds predictions."""
-    return sorted(path.stem.removeprefix("predictions.") for path in folder.glob(predictions_name("*")))
-
-
 def read_predictions(folder: Path, backend: str | None = None) -> Predictions:
     """Load a trial folder's predictions on its training backend, or on an `eval_backend`."""
     path = folder / predictions_name(backend)
     try:
         with path.open("rb") as file, np.load(file) as arrays:
-            val, test = (SplitPredictions(*(arrays[f"{s}_{p}"] for p in _PARTS)) for s in ("val", "test"))
+            val, test = (
+                SplitPredictions(
+                    **{part: arrays[key] for part in _PARTS if (key := f"{split}_{part}") in arrays}
+                )
+                for split in ("val", "test")
+            )
             return Predictions(arrays["classes"], val, test)
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"Cannot read {path}: {error}. Delete its folder and run the sweep again.") from error

@@ -1,5 +1,6 @@
 """What is known about one finished trial: the content of its `trial.json`."""
 
+import json
 import platform
 import time
 from dataclasses import dataclass, field
@@ -7,7 +8,10 @@ from functools import cache
 from importlib import metadata
 from typing import Any, Literal, get_args
 
-FORMAT_VERSION = 1
+from hqnn.config.backend import BackendConfig, backend_kind
+from hqnn.config.schema import ABLATIONS
+
+FORMAT_VERSION = 2
 
 State = Literal["complete", "failed", "pruned"]
 Param = str | int | float | bool | None
@@ -29,11 +33,11 @@ class TrialRecord:
         trial_id: Hash of all that decides the result; also the folder's name.
         config: The whole resolved config, nested.
         params: The settings that matter to this model, under the dotted keys that users type.
-        metrics: Final numbers: `train_accuracy`, `val_accuracy`, `test_accuracy`, `train_seconds`,
-            `circuit_executions`, and any others. `test_accuracy/lima` is that metric on an `eval_backend`.
+        metrics: Final numbers: `{train,val,test}_<metric>`, `train_seconds`, `circuit_executions`, and
+            any others. `test_accuracy/lima` is that metric under one of the `conditions`.
         epochs: One mapping of numbers per epoch, in order.
         facts: What ran (resolved `gradient`, transpiled depth, confusion matrix, ...).
-        fingerprints: Content hashes under `data`, `circuit` and `calibration`.
+        fingerprints: Content hashes of the data, the code, the circuit and the calibration.
         started, finished: Seconds since the Unix epoch.
     """
 
@@ -63,19 +67,80 @@ class TrialRecord:
         return self.params.get("control", "none") != "none"
 
     @property
-    def control_name(self) -> str:
-        """What it is called beside a quantum model: the ablation, or else the classical model."""
-        control = self.params.get("control", "none")
-        return str(self.params.get("model") if control in ("none", "tuned") else control)
+    def is_ablation(self) -> bool:
+        return self.params.get("control") in ABLATIONS
 
     @property
-    def task(self) -> str:
+    def control_name(self) -> str:
+        """What it is called beside a quantum model: the ablation, or else the classical model."""
+        return str(self.params.get("control" if self.is_ablation else "model"))
+
+    @property
+    def question(self) -> str:
+        """Its `model.task`."""
         return str(self.params.get("model.task") or "multiclass")
 
     @property
     def is_specialist(self) -> bool:
         """Whether it answers one binary question, and so cannot classify alone."""
-        return self.task in ("one_vs_all", "one_vs_one")
+        return self.question in ("one_vs_all", "one_vs_one")
+
+    @property
+    def backend(self) -> BackendConfig | None:
+        """Where it trained, if it has a circuit."""
+        return self._backend(str(self.params["backend"])) if "backend" in self.params else None
+
+    @property
+    def conditions(self) -> dict[str, BackendConfig]:
+        """Where else it was evaluated, by the name that its metrics and predictions have there.
+
+        Format 1 names each by the backend alone, and keeps the options among the trial's own keys.
+        """
+        stated = self.facts.get("conditions", {})
+        names = dict.fromkeys(key.partition("/")[2] for key in self.metrics if key.startswith("test_"))
+        return {n: BackendConfig(**stated[n]) if n in stated else self._backend(n) for n in names if n}
+
+    def _backend(self, name: str) -> BackendConfig:
+        options = {key: self.params.get(f"backend.{key}") for key in backend_kind(name).deciding}
+        if isinstance(qubits := options.get("physical_qubits"), str):
+            options["physical_qubits"] = json.loads(qubits)
+        return BackendConfig(name, **{key: value for key, value in options.items() if value is not None})  # type: ignore[arg-type]
+
+    @property
+    def dead_weights(self) -> tuple[int, int]:
+        """Of its circuits' weights, how many cannot affect an output, and how many there are; or zeros."""
+        known = self.metrics | self.facts
+        return int(known.get("dead_weights", 0)), int(known.get("circuit_weights", 0))
+
+    @property
+    def is_unconverged(self) -> bool:
+        """Whether `trainer.max_epochs` ended it while validation was still improving."""
+        return self.facts.get("converged") is False
+
+    @property
+    def settings_tried(self) -> int:
+        """Format 1 tuned the SVM over twelve settings and a network over four, and did not say so."""
+        unstated = 1 if "tuned" not in self.facts else 12 if self.params.get("model") == "svm" else 4
+        return self.facts.get("tried", unstated)
+
+    @property
+    def stopping(self) -> str:
+        """What ended its training, in words."""
+        if epochs := self.params.get("trainer.epochs"):
+            return f"after {epochs} epoch{'s' * (epochs != 1)}"
+        stops_early = self.epochs or "rounds" in self.facts.get("tuned", ())
+        return "when validation stops improving" if stops_early else "fitted in one step"
+
+    def training_params(self) -> dict[str, Param]:
+        """`params` as the model was trained, in today's keys.
+
+        Format 1 had one task and no class weights, and listed the options of an `eval_backend` too.
+        """
+        if "task" in self.params:
+            return self.params
+        read = {f"backend.{key}" for key in backend_kind(str(self.params.get("backend"))).deciding}
+        params = {key: v for key, v in self.params.items() if key in read or not key.startswith("backend.")}
+        return params | {"task": "classification", "trainer.class_weight": "none"}
 
     def shown_params(self) -> dict[str, Param]:
         """`params` as tables show them: with the gradient method that ran in place of `auto`."""

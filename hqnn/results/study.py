@@ -1,19 +1,25 @@
 """A study as read from its folder: its trials, and which of them newer data or circuits have outdated."""
 
 import logging
-from collections.abc import Hashable, Iterable, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hqnn.config.keys import REPEAT_KEYS, SOURCE_KEYS
 from hqnn.digest import digest
 from hqnn.errors import UserError
 from hqnn.results.folders import read_trials
 from hqnn.results.manifest import Launch, read_launches
-from hqnn.results.record import TrialRecord
+from hqnn.results.record import Param, TrialRecord
 
-# Accuracies on another data set, or other classes, do not compete.
-TASK_KEYS = ("data", "data.path", "data.label", "data.classes")
-SPLIT_KEYS = ("data.train", "data.val", "data.test")
+_NAMES_CODE = re.compile(r"\.(function$|options\.)")
+# Fingerprints that all repeats of a configuration must share, each with what a change is called.
+_OF_CODE = {"own_files": "code", "libraries": "libraries", "calibration": "calibration", "hqnn": "hqnn"}
+# Format 1 has only these. They also follow the features, whose number a rare category can change by split.
+_OF_GATES = ("code", "circuit")
+
+_Version = tuple[Hashable, str]  # a kin of trials, and a fingerprint
 
 
 @dataclass(frozen=True)
@@ -34,23 +40,55 @@ class Study:
             logging.getLogger(__name__).warning("%s", message)
 
     def outdated(self) -> dict[str, str]:
-        """By trial id, what has changed since: `data`, `circuit`, `calibration` or `settings`."""
+        """By trial id, what has changed since: `data`, `code`, `circuit`, `calibration`, `hqnn` and so on.
+
+        New data or code outdates all that used the old, so that no mean holds both, run again or not.
+        """
         asked = {trial_id: launch.started for launch in self.launches for trial_id in launch.trial_ids}
         # Asking for a finished trial again makes it current, as when an edit to the data is undone.
         ordered = sorted(self.trials, key=lambda t: max(t.finished, asked.get(t.trial_id, 0.0)))
-        with_data = [trial for trial in ordered if "data" in trial.fingerprints]
-        newest_data = {_data_settings(trial): trial.fingerprints["data"] for trial in with_data}
-        newest = {_settings(trial.params.items()): trial for trial in ordered}
+        params = {trial.trial_id: trial.training_params() for trial in ordered}
+        reasons: dict[str, str] = {}
 
-        reasons = {}
+        def compare(kin: Callable[[dict[str, Param]], Hashable], kind: str, reason: str) -> None:
+            """Trials of one `kin` must have the fingerprint of the newest that has one."""
+            having = [each for each in ordered if kind in each.fingerprints]
+            if kind in _OF_GATES:
+                having = [each for each in having if "hqnn" not in each.fingerprints]
+            versions = {t.trial_id: (kin(params[t.trial_id]), t.fingerprints[kind]) for t in having}
+            allowed = set(dict(versions.values()).items())
+            if kind in _OF_GATES:
+                allowed |= self._asked_beside(allowed, versions)
+            for trial_id, version in versions.items():
+                if version not in allowed:
+                    reasons.setdefault(trial_id, reason)
+
+        compare(lambda own: _chosen(own, SOURCE_KEYS), "source", "data")
+        compare(
+            lambda own: _chosen(own, [key for key in own if key.startswith(("data", "task"))]), "data", "data"
+        )
+        for kind, reason in (_OF_CODE | {kind: kind for kind in _OF_GATES}).items():
+            compare(_configuration, kind, reason)
+        # Format 1 has no fingerprint of hqnn and names no metric, so any later trial of its kind replaces it.
+        later = {_configuration(params[t.trial_id], "metric") for t in ordered if "hqnn" in t.fingerprints}
         for trial in ordered:
-            if (successor := newest[_settings(trial.params.items())]) is not trial:
-                changed = (k for k, v in trial.fingerprints.items() if successor.fingerprints.get(k, v) != v)
-                reasons[trial.trial_id] = next(changed, "settings")
-        for trial in with_data:
-            if newest_data[_data_settings(trial)] != trial.fingerprints["data"]:
-                reasons[trial.trial_id] = "data"
+            if "hqnn" not in trial.fingerprints and _configuration(params[trial.trial_id]) in later:
+                reasons.setdefault(trial.trial_id, "hqnn")
+        compare(lambda own: _chosen(own, [key for key in own if _NAMES_CODE.search(key)]), "own_code", "code")
+        newest = {_chosen(trial.params, trial.params): trial for trial in ordered}
+        for trial in ordered:
+            if newest[_chosen(trial.params, trial.params)] is not trial:
+                reasons.setdefault(trial.trial_id, "settings")
         return reasons
+
+    def _asked_beside(self, newest: set[_Version], versions: dict[str, _Version]) -> set[_Version]:
+        """The versions that one command asked for together with the newest of their kin."""
+        found: set[_Version] = set()
+        for launch in self.launches:
+            asked = {versions[trial_id] for trial_id in launch.trial_ids if trial_id in versions}
+            kins = {kin for kin, _ in asked & newest}
+            found |= {version for version in asked if version[0] in kins}
+        return found
 
     def revision(self) -> str:
         """Changes whenever `current` does, or one of its trials gains an evaluation."""
@@ -62,14 +100,12 @@ class Study:
         return [t for t in self.trials if t.state == "complete" and t.trial_id not in outdated]
 
 
-def _settings(items: Iterable[tuple[str, object]]) -> Hashable:
-    return frozenset((key, repr(value)) for key, value in items)
+def _chosen(params: dict[str, Param], keys: Iterable[str]) -> Hashable:
+    return frozenset((key, params[key]) for key in keys if params.get(key) is not None)
 
 
-def _data_settings(trial: TrialRecord) -> Hashable:
-    # The config's own section is included because it shows what a model made of `data.*` defaults.
-    typed = [(key, value) for key, value in trial.params.items() if key.partition(".")[0] == "data"]
-    return _settings([*typed, ("", trial.config.get("data"))])
+def _configuration(params: dict[str, Param], *ignored: str) -> Hashable:
+    return _chosen(params, params.keys() - {*REPEAT_KEYS, *ignored})
 
 
 def varying_keys(trials: Sequence[TrialRecord]) -> list[str]:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from hqnn.results.files import replace_file
 from hqnn.results.ownership import Recognises, starts_with, write_own
+from hqnn.results.record import TrialRecord
 from hqnn.results.study import Study, read_study, varying_keys
+from hqnn.task import METRICS, Classification
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,9 +18,15 @@ if TYPE_CHECKING:
 RESULTS_FILE = "results.csv"
 
 _SETTINGS = ("circuit", "qubits", "layers", "observable", "shots", "backend", "gradient", "seed")
-MAIN_METRICS = ("train_accuracy", "val_accuracy", "test_accuracy", "train_seconds", "circuit_executions")
+COSTS = ("train_seconds", "circuit_executions")
 _FIRST_RELEASE_HEADER = "trial_id,state,circuit,qubits,layers,observable,shots,backend,gradient,seed,"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def main_columns(trial: TrialRecord) -> list[str]:
+    """Those of the trial's own metric. Format 1 names none, and led with accuracy."""
+    metric = METRICS[str(trial.params.get("metric", Classification.plain_metric.name))]
+    return [metric.column(part) for part in ("train", "val", "test")]
 
 
 def trial_table(study: Study) -> tuple[list[str], list[dict[str, Any]]]:
@@ -33,6 +41,7 @@ def trial_table(study: Study) -> tuple[list[str], list[dict[str, Any]]]:
             "state": trial.state,
             "error": trial.error,
             "outdated": outdated.get(trial.trial_id),
+            **{fact: trial.facts[fact] for fact in ("best_epoch", "converged") if fact in trial.facts},
         }
         for trial in study.trials
     ]
@@ -41,7 +50,8 @@ def trial_table(study: Study) -> tuple[list[str], list[dict[str, Any]]]:
         "state",
         *_SETTINGS,
         *varying_keys(study.trials),
-        *MAIN_METRICS,
+        *(column for trial in study.trials for column in main_columns(trial)),
+        *COSTS,
         "error",
         "outdated",
     ]

@@ -4,15 +4,14 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from hqnn.results.files import StorageError
-from hqnn.results.folders import read_trials
 from hqnn.results.manifest import read_launches
 from hqnn.results.mlflow.run import StoreUnavailableError
 from hqnn.results.mlflow.view import RunTags, open_store, sync_runs, warn_unavailable
+from hqnn.results.ownership import own_path
 from hqnn.results.record import TrialRecord
 from hqnn.results.study import Study, read_study
 from hqnn.results.table import RESULTS_FILE, write_results
@@ -32,7 +31,7 @@ def _no_tags(study: Study) -> RunTags:
 class StudyViews:
     """For the one process that owns a study:
 
-        with StudyViews(study_dir) as views:
+        with StudyViews(study) as views:
             views.add(record)  # once its folder is written
 
     Entering catches up with the folders and leaving flushes. In between the work happens on a
@@ -40,11 +39,10 @@ class StudyViews:
     further tags of the study's runs; `refresh_views` must be given the same, or it removes them.
     """
 
-    def __init__(self, study_dir: Path, run_tags: Callable[[Study], RunTags] = _no_tags) -> None:
-        trials, _ = read_trials(study_dir)
-        self._study = Study(study_dir, [], read_launches(study_dir), [])
-        self._trials = {trial.trial_id: trial for trial in trials}
-        self._store = open_store(study_dir)
+    def __init__(self, study: Study, run_tags: Callable[[Study], RunTags] = _no_tags) -> None:
+        self._folder = study.folder
+        self._trials = {trial.trial_id: trial for trial in study.trials}
+        self._store = open_store(study.folder)
         self._run_tags = run_tags
         self._changed = threading.Event()
         self._closing = threading.Event()
@@ -56,7 +54,7 @@ class StudyViews:
         return self._store.address
 
     def __enter__(self) -> Self:
-        self._study.folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
         self._changed.set()
         self._thread.start()
         return self
@@ -73,12 +71,14 @@ class StudyViews:
         finally:
             self._thread.join(None if error_type is None else _PATIENCE_WHEN_INTERRUPTED)
 
-    def _snapshot(self) -> Study:
-        return replace(self._study, trials=sorted(self._trials.copy().values(), key=lambda t: t.finished))
+    def study(self) -> Study:
+        """As it stands, without reading every trial again."""
+        trials = sorted(self._trials.copy().values(), key=lambda trial: trial.finished)
+        return Study(self._folder, trials, read_launches(self._folder), [])
 
     def _write_table(self) -> None:
         with self._table_lock:
-            write_results(self._snapshot())
+            write_results(self.study())
 
     def _keep_fresh(self) -> None:
         warned = False
@@ -89,7 +89,7 @@ class StudyViews:
             if not last_round:
                 with suppress(StorageError):  # reported by the last write, if the disk is still full then
                     self._write_table()
-            study = self._snapshot()
+            study = self.study()
             tags = self._run_tags(study)
             pause = max(_SHORTEST_PAUSE, _PAUSE_PER_COST * (time.thread_time() - began))
             try:
@@ -113,7 +113,7 @@ def refresh_views(study_dir: Path, run_tags: Callable[[Study], RunTags] = _no_ta
     """
     study = read_study(study_dir)
     study.warn_of_damage()
-    if not (study_dir / RESULTS_FILE).exists():
+    if not own_path(study_dir / RESULTS_FILE).exists():
         write_results(study)
     with closing(open_store(study_dir)) as store:
         try:

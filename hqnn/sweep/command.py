@@ -1,11 +1,11 @@
 """Running overrides, for the command line and for Python."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hqnn.errors import UserError
-from hqnn.sweep.forks import fork_server
+from hqnn.sweep.running.forks import fork_server
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,15 +19,20 @@ def run_overrides(
     config_dir: Path | str | None,
     config_name: str = "config",
     multirun: bool = True,
+    preload: Callable[[bool], None] = lambda has_circuit: None,
 ) -> "Outcome":
-    """Compose, check and run. Without `multirun` only an experiment's own sweep is allowed."""
-    fork_server()  # first, so that the workers' imports run beside ours
+    """Compose, check and run. Without `multirun` only an experiment's own sweep is allowed.
 
-    from hydra._internal.callbacks import Callbacks
-    from hydra.core.plugins import Plugins
-    from hydra.types import HydraContext, RunMode
+    A lone trial without `multirun` runs in this process, after `preload` has had the chance to import for it.
+    """
+    if multirun:
+        fork_server()  # first, so that the workers' imports run beside ours
 
-    from hqnn.sweep.composition import Composer, make_loader, resolve
+    from hydra.types import RunMode
+
+    from hqnn.sweep.composing.composition import Composer, resolve
+    from hqnn.sweep.composing.hydra_setup import Callbacks, make_loader
+    from hqnn.sweep.driver import Sweep
 
     composer = Composer(overrides, make_loader(config_dir), config_name)
     master = composer.master()
@@ -36,15 +41,17 @@ def run_overrides(
         raise UserError(
             "hydra/sweeper can only be optuna. Choose how it searches with hydra/sweeper/sampler=."
         )
-    if not (multirun or master.hydra.mode == RunMode.MULTIRUN or sweeper["params"] or sweeper["grids"]):
+    multirun = bool(
+        multirun or master.hydra.mode == RunMode.MULTIRUN or sweeper["params"] or sweeper["grids"]
+    )
+    if not multirun:
         composer.only_cell()
 
-    callbacks = Callbacks(master)
-    callbacks.on_multirun_start(config=master, config_name=config_name)
-    context = HydraContext(composer.loader, callbacks)
-    plugin = Plugins.instance().instantiate_sweeper(hydra_context=context, task_function=print, config=master)
-    outcome = plugin.sweep(list(overrides))
-    callbacks.on_multirun_end(config=master, config_name=config_name)
+    callbacks, event = Callbacks(master), "on_multirun" if multirun else "on_run"
+    sweep = Sweep(composer, master, callbacks, None if multirun else preload)
+    callbacks.notify(f"{event}_start", config=master, config_name=config_name)
+    outcome = sweep.run(list(overrides))
+    callbacks.notify(f"{event}_end", config=master, config_name=config_name)
     return outcome
 
 
@@ -67,7 +74,7 @@ def run_sweep(*overrides: str, config_dir: Path | str | None = None) -> "pd.Data
 
 
 def run_trial(*overrides: str, config_dir: Path | str | None = None) -> "TrialRecord":
-    """Run `hqnn` with these overrides, and return the trial's record. Raises if the trial fails.
+    """Run `hqnn` with these overrides, in this process, and return the trial's record. Raises if it fails.
 
     record = hqnn.run_trial("circuit=basic", "qubits=9")
     record.metrics["test_accuracy"], record.epochs
@@ -77,7 +84,9 @@ def run_trial(*overrides: str, config_dir: Path | str | None = None) -> "TrialRe
     if len(asked) != 1:
         raise UserError(f"These overrides gave {len(asked)} trials, not one: use hqnn.run_sweep.")
     if asked[0].state == "failed":
-        raise RuntimeError(f"Trial {asked[0].trial_id} failed: {asked[0].error}")
+        raise RuntimeError(f"Trial {asked[0].trial_id} failed: {asked[0].error}") from next(
+            iter(outcome.errors), None
+        )
     return asked[0]
 
 

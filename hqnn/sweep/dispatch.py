@@ -6,26 +6,28 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hqnn.config.user_files import ChangedError
 from hqnn.results import TrialRecord, read_trial, trial_dir, write_trial
 from hqnn.results.files import StorageError
-from hqnn.sweep.messages import Call, Epoch, Failed, Lost, Returned, Trial, Verdict
-from hqnn.sweep.progress import ProgressBar
-from hqnn.sweep.pruning import Pruning
-from hqnn.sweep.schedule import Schedule
+from hqnn.sweep.running.inline import InlineWorker
+from hqnn.sweep.running.messages import Call, Decision, Epoch, Failed, Lost, PlannedTrial, Returned
+from hqnn.sweep.running.workers import Worker, wait_for_any
+from hqnn.sweep.scheduling.pruning import Pruning
+from hqnn.sweep.scheduling.schedule import Schedule
 from hqnn.sweep.settings import SweepSettings
-from hqnn.sweep.sharing import Sharer
-from hqnn.sweep.workers import Worker, wait_for_any
+from hqnn.sweep.showing.progress import ProgressBar
 
-# Jobs lost in a row without the trial finishing an epoch. Then the trial itself is the likely cause.
+# Jobs lost in a row without the trial finishing a new epoch. Then the trial itself is the likely cause.
 _MAX_LOSSES = 3
 
 
 @dataclass
 class Dispatcher:
-    """`on_finish` gets each trial's result."""
+    """`on_start` gets each trial as it is handed out, and `on_finish` its result."""
 
     schedule: Schedule
     workers: list[Worker]
@@ -33,14 +35,17 @@ class Dispatcher:
     threads: int
     settings: SweepSettings
     pruning: Pruning | None
+    on_start: Callable[[PlannedTrial], None]
     on_finish: Callable[[TrialRecord], None]
     progress: ProgressBar
-    _busy: dict[Worker, tuple[Trial, float]] = field(default_factory=dict)
+    _busy: dict[Worker, tuple[PlannedTrial, float]] = field(default_factory=dict)
     _losses: Counter[str] = field(default_factory=Counter)
-    _sharer: Sharer = field(default_factory=Sharer)
+    _reached: dict[str, int] = field(default_factory=dict)
     _deadline: float | None = None
 
     def run(self) -> None:
+        for inline in (worker for worker in self.workers if isinstance(worker, InlineWorker)):
+            inline.on_epoch = partial(self._handle, inline)
         while self._busy or self._has_work():
             for worker in list(self.workers):
                 for message in worker.receive():
@@ -57,26 +62,28 @@ class Dispatcher:
         if worker.is_ready and self._has_work() and (trial := self.schedule.next()):
             if self._deadline is None and self.settings.timeout:  # the queue's wait is not ours to spend
                 self._deadline = time.monotonic() + self.settings.timeout
-            arguments = (trial.config, self.study_dir, self.threads, self._may_prune(trial))
-            worker.send(Call("train", arguments, self.settings.trial_timeout))
+            self.on_start(trial)
             self._busy[worker] = trial, time.time()
+            arguments = (trial, self.study_dir, self.threads, self._may_prune(trial))
+            worker.send(Call("train", arguments, self.settings.trial_timeout))
         elif not self._has_work():  # an idle job would hold its share of the cluster
             self.workers.remove(worker)
             worker.close()
 
-    def _may_prune(self, trial: Trial) -> bool:
-        return self.pruning is not None and not trial.is_control
+    def _may_prune(self, trial: PlannedTrial) -> bool:
+        return self.pruning is not None and trial.config.control == "none"
 
     def _handle(self, worker: Worker, message: Any) -> None:
         if worker not in self._busy:
             return
         trial, started = self._busy[worker]
         if isinstance(message, Epoch):
-            self._losses.pop(trial.trial_id, None)
+            if message.number > self._reached.get(trial.trial_id, 0):  # a model may have had to start again
+                self._reached[trial.trial_id] = message.number
+                self._losses.pop(trial.trial_id, None)
             self.progress.advance_within(trial, message.number)
             if self.pruning and self._may_prune(trial):
-                prune = self.pruning.should_prune(trial.trial_id, message.number, message.val_accuracy)
-                worker.send(Verdict(prune and message.number < trial.config.trainer.epochs))
+                worker.send(Decision(self.pruning.should_prune(trial, message.number, message.score)))
             return
         del self._busy[worker]
         if isinstance(message, Lost):
@@ -86,21 +93,22 @@ class Dispatcher:
                 self.schedule.retry(trial)
                 return
             message = Failed(
-                f"{_MAX_LOSSES} jobs ended before it finished an epoch (the last: {message.reason}); "
+                f"{_MAX_LOSSES} jobs ended before it finished a new epoch (the last: {message.reason}); "
                 "raise hydra.launcher.timeout_min or mem_gb"
             )
         record = (
             message.value if isinstance(message, Returned) else self._record_failure(trial, started, message)
         )
-        record = self._sharer.record(record)
+        self._reached.pop(trial.trial_id, None)
         self.schedule.finish(trial, record)
         if self.pruning and self._may_prune(trial):
-            self.pruning.finish(record)
+            for parted in self.pruning.finish(trial, record):
+                self.schedule.retry(parted)
         self.progress.advance(trial, record)
         self.on_finish(record)
 
-    def _record_failure(self, trial: Trial, started: float, failure: Failed) -> TrialRecord:
-        if isinstance(failure.refusal, StorageError):  # every other trial would fail the same way
+    def _record_failure(self, trial: PlannedTrial, started: float, failure: Failed) -> TrialRecord:
+        if isinstance(failure.refusal, StorageError | ChangedError):  # no fault of this trial alone
             raise failure.refusal
         if os.strerror(errno.ENOSPC) in failure.reason:
             raise StorageError(

@@ -1,5 +1,6 @@
 """One command, from its overrides to its closing table."""
 
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -9,42 +10,56 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from hqnn.analysis import Design
+from hqnn.config.live_code import digests_held
 from hqnn.errors import UserError
 from hqnn.results import Launch, TrialRecord, clear_staging, read_study, read_trial, record_launch, trial_dir
 from hqnn.results.lock import study_lock, try_acquire
 from hqnn.results.optuna.quiet import quiet
 from hqnn.results.optuna.view import OptunaView, check_url
 from hqnn.results.views import StudyViews
-from hqnn.sweep.boards import boards
-from hqnn.sweep.composition import Composer, resolve
+from hqnn.sweep.composing.composition import Composer, resolve
+from hqnn.sweep.composing.hydra_setup import Callbacks
+from hqnn.sweep.composing.space import Grid, describe, parse_params
 from hqnn.sweep.dispatch import Dispatcher
-from hqnn.sweep.display import Display
-from hqnn.sweep.planning import Planner
-from hqnn.sweep.progress import ProgressBar
-from hqnn.sweep.pruning import Pruning
-from hqnn.sweep.resources import allocate
-from hqnn.sweep.schedule import Schedule, grid_cells, grid_schedule
-from hqnn.sweep.search import Search, first_cell
+from hqnn.sweep.running.messages import PlannedTrial
+from hqnn.sweep.running.workers import LocalWorker, Worker
+from hqnn.sweep.scheduling.planning import Planner, Preload
+from hqnn.sweep.scheduling.pruning import Pruning
+from hqnn.sweep.scheduling.resources import Allocation, allocate
+from hqnn.sweep.scheduling.schedule import Schedule, grid_cells, grid_schedule
+from hqnn.sweep.scheduling.search import Search, first_cell
 from hqnn.sweep.settings import SweepSettings, load_launcher, load_settings
-from hqnn.sweep.space import Grid, parse_params
-from hqnn.sweep.workers import LocalWorker, Worker
+from hqnn.sweep.showing.boards import boards, run_tags
+from hqnn.sweep.showing.closing import show_findings
+from hqnn.sweep.showing.display import Display
+from hqnn.sweep.showing.progress import ProgressBar
 from hqnn.wording import without_secrets
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`records` are the results of the trials that the command asked for."""
+    """`records` are the results of the trials that the command asked for.
+
+    `errors` are what failed trials raised, where they ran in this process.
+    """
 
     study_dir: Path
     records: list[TrialRecord]
     succeeded: bool
+    errors: Sequence[BaseException] = ()
 
 
 class Sweep:
-    """A single trial is the sweep of one cell. Making one checks the command and writes nothing."""
+    """A single trial is the sweep of one cell. Making one checks the command and writes nothing.
 
-    def __init__(self, composer: Composer, master: DictConfig) -> None:
-        self._began, self._options = time.monotonic(), composer.command_options()
+    With `preload`, a lone trial runs in this process, unless it is to be timed out or sent to a cluster.
+    """
+
+    def __init__(
+        self, composer: Composer, master: DictConfig, callbacks: Callbacks, preload: Preload | None = None
+    ) -> None:
+        self._began, self._options, self._callbacks = time.monotonic(), composer.command_options(), callbacks
         self._settings = settings = _read_settings(master)
         self._grids = _merge_grids(composer, settings)
         self._swept = _swept_keys(self._grids)
@@ -53,18 +68,21 @@ class Sweep:
             check_url(settings.storage)
         self._cells = grid_cells(self._grids, settings) if settings.is_grid else []
         first = first_cell(list(self._grids[0].values()))
-        self._planner = Planner(composer, first, self._swept, settings.prunes)
+        self._needs_process = bool(settings.trial_timeout) or "Basic" not in master.hydra.launcher._target_
+        self._planner = Planner(
+            composer, first, self._swept, settings, None if self._needs_process else preload
+        )
         self._study_dir = self._planner.study_dir
         master.hydra.sweep.dir = str(self._study_dir.absolute())  # submitit's logs go under it
         self._launcher = load_launcher(resolve(master.hydra.launcher))
         self._display = Display(self._study_dir, self._swept, settings)
 
     def run(self, arguments: Sequence[str]) -> Outcome:
-        with quiet(), closing(self._planner), ExitStack() as held:
+        with quiet(), digests_held(), closing(self._planner), ExitStack() as held:
             schedule = self._plan()
             pruning = self._make_pruning(schedule)
             if self._settings.dry_run:
-                self._display.dry_run(schedule, allocate(schedule.forecast(), self._settings, self._launcher))
+                self._display.dry_run(schedule, self._allocate(schedule))
             if not self._planner.approve(schedule.forecast(), self._settings.dry_run):
                 return Outcome(self._study_dir, list(schedule.records.values()), True)
 
@@ -75,23 +93,40 @@ class Sweep:
                 lock.acquire()
                 schedule = self._plan()
                 pruning = self._make_pruning(schedule)
-            self._train(schedule, pruning, [*self._options, *map(without_secrets, arguments)])
+            try:
+                self._train(schedule, pruning, [*self._options, *map(without_secrets, arguments)])
+            except KeyboardInterrupt:
+                self._name_billable_jobs()
+                raise
         records = list(schedule.records.values())
         has_failed = schedule.refusals or any(record.state == "failed" for record in records)
-        return Outcome(self._study_dir, records, not has_failed)
+        return Outcome(self._study_dir, records, not has_failed, getattr(self._planner.worker, "errors", ()))
 
     def _plan(self) -> Schedule:
         if self._settings.is_grid:
-            return grid_schedule(self._planner.plan(self._cells))
-        return Search(self._grids[0], self._settings, self._planner)
+            schedule = grid_schedule(self._planner.plan(self._cells))
+        else:
+            schedule = Search(self._grids[0], self._settings, self._planner)
+        if self._planner.is_inline and self._needs_process:
+            raise UserError(
+                "A function of __main__ runs only in this process, so it takes neither a launcher nor "
+                "hydra.sweeper.trial_timeout. Move it to a file."
+            )
+        return schedule
+
+    def _allocate(self, schedule: Schedule) -> Allocation:
+        settings = replace(self._settings, n_jobs=1) if self._planner.is_inline else self._settings
+        return allocate(schedule.forecast(), settings, self._launcher)
 
     def _make_pruning(self, schedule: Schedule) -> Pruning | None:
         if not self._settings.prunes:
             return None
-        pruning = Pruning(self._settings.pruner, max(t.config.trainer.epochs for t in schedule.preview))
+        most_epochs = max(trial.config.trainer.most_epochs for trial in schedule.preview)
+        pruning = Pruning(self._settings.pruner, most_epochs, self._settings.repeat_keys)
         for record in sorted(schedule.records.values(), key=lambda record: record.finished):
             if not record.is_control:
-                pruning.finish(record)
+                for parted in pruning.finish(schedule.asked[record.trial_id], record):
+                    schedule.retry(parted)
         return pruning
 
     def _train(self, schedule: Schedule, pruning: Pruning | None, arguments: list[str]) -> None:
@@ -102,31 +137,47 @@ class Sweep:
             self._swept,
             settings.sampler_name,
             list(schedule.asked),
-            objectives=list(settings.objective),
+            list(settings.objective),
+            list(settings.mean_over),
         )
         record_launch(study_dir, launch)
-        views = StudyViews(study_dir)
         stored = read_study(study_dir)
         stored.warn_of_damage()
-        optuna_view = OptunaView(stored, boards, settings.storage)
+        views, optuna_view = StudyViews(stored, run_tags), OptunaView(stored, boards, settings.storage)
+
+        def on_start(trial: PlannedTrial) -> None:
+            self._callbacks.start_job(trial.trial_id, trial.config, study_dir)
 
         def on_finish(record: TrialRecord) -> None:
+            self._callbacks.end_job(record, describe(record.params, self._swept).split())
             if record.state == "failed":  # its folder may hold an earlier, complete result
                 record = read_trial(trial_dir(study_dir, record.trial_id))
             views.add(record)
             optuna_view.add(record)
 
-        allocation = allocate(schedule.forecast(), settings, self._launcher)
+        allocation = self._allocate(schedule)
         display.announce(schedule, allocation)
         with views, optuna_view, ExitStack() as running:
-            progress = running.enter_context(ProgressBar(display, schedule, settings))
+            progress = running.enter_context(
+                ProgressBar(display, schedule, settings, self._planner.is_inline)
+            )
             workers = self._start_workers(allocation.workers, schedule, running)
             Dispatcher(
-                schedule, workers, study_dir, allocation.threads, settings, pruning, on_finish, progress
+                schedule,
+                workers,
+                study_dir,
+                allocation.threads,
+                settings,
+                pruning,
+                on_start,
+                on_finish,
+                progress,
             ).run()
             if not settings.is_grid:
                 record_launch(study_dir, replace(launch, trial_ids=list(schedule.asked)))
 
+        own = {trial_id for trial_id, trial in schedule.asked.items() if not trial.is_added}
+        show_findings(display, Design(views.study()), own, settings.objective)
         display.conclude(schedule, progress.finished, time.monotonic() - self._began)
         stores = {"Optuna": optuna_view.address} if settings.storage else {}
         if not views.tracking_uri.startswith("sqlite"):
@@ -137,10 +188,14 @@ class Sweep:
         workers: list[Worker] = []
         if self._launcher.kind == "workers":
             # A grid needs no more checking, and its checker already holds the data and the circuits.
-            workers = [self._planner.worker] if self._settings.is_grid and count else []
+            workers = (
+                [self._planner.worker]
+                if (self._settings.is_grid or self._planner.is_inline) and count
+                else []
+            )
             make: Callable[[], Worker] = LocalWorker
         else:
-            from hqnn.sweep.cluster import Cluster
+            from hqnn.sweep.running.cluster import Cluster
 
             has_circuits = any(trial.config.has_circuit for trial in schedule.preview)
             cluster = Cluster(self._launcher, self._study_dir, has_circuits)
@@ -148,6 +203,13 @@ class Sweep:
         while len(workers) < count:
             workers.append(running.enter_context(closing(make())))
         return workers
+
+    def _name_billable_jobs(self) -> None:
+        """Workers are killed before they can say so themselves."""
+        from hqnn.backends.ibm.ledger import Ledger, jobs_dir
+
+        if not self._planner.is_inline:
+            print(Ledger(jobs_dir(self._study_dir)).billable_notice(), end="", file=sys.stderr)
 
 
 def _read_settings(master: DictConfig) -> SweepSettings:

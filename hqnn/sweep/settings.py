@@ -7,15 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from hqnn.config.fields import Count, Names, Positive, Section
+from hqnn.config.keys import REPEAT_KEYS
 from hqnn.config.loading import load_section
 from hqnn.errors import UserError
+from hqnn.results.table import COSTS
+from hqnn.task import METRICS, metric_of
 
-# The test split decides nothing, so none of its metrics is here.
-DIRECTIONS: dict[str, Literal["minimize", "maximize"]] = {
-    "val_accuracy": "maximize",
-    "train_seconds": "minimize",
-    "circuit_executions": "minimize",
-}
 DEFAULT_SEARCH_TRIALS = 20
 
 _LAUNCHERS = {"BasicLauncher": "workers", "LocalLauncher": "local", "SlurmLauncher": "slurm"}
@@ -36,21 +33,23 @@ class SweepSettings(Section):
     n_jobs: Annotated[Count | None, BeforeValidator(lambda n: None if n == -1 else n)] = None
     timeout: Positive | None = None
     trial_timeout: Positive | None = None
-    objective: Names = ("val_accuracy",)
-    mean_over: Names = ("seed", "data.seed")
+    objective: Names = ("metric",)
+    mean_over: Names = ("seed", "data.seed", "data.bag")
     storage: str | None = None
     dry_run: bool = False
 
     def __post_init__(self) -> None:
-        names = set(self.objective)
-        if "val_accuracy" not in names or names - set(DIRECTIONS) or len(names) < len(self.objective):
+        goals = [name for name in self.objective if name not in COSTS]
+        allowed = ["metric", *(metric.column("val") for metric in METRICS.values())]
+        if len(goals) != 1 or goals[0] not in allowed or len(set(self.objective)) < len(self.objective):
             raise UserError(
-                f"hydra.sweeper.objective=[{','.join(self.objective)}]: should be val_accuracy, alone or in "
-                "a list with train_seconds or circuit_executions. The test split decides nothing."
+                f"hydra.sweeper.objective=[{','.join(self.objective)}]: should be metric, or a validation "
+                f"metric such as val_accuracy, alone or in a list with {' or '.join(COSTS)}. "
+                "The test split decides nothing."
             )
-        if self.prunes and len(names) > 1:
+        if self.prunes and len(self.objective) > 1:
             raise UserError(
-                "hydra/sweeper/pruner needs val_accuracy as the only objective: pruned trials look cheap."
+                "hydra/sweeper/pruner needs the metric as the only objective: pruned trials look cheap."
             )
         if self.grids and not self.is_grid:
             raise UserError(
@@ -58,6 +57,15 @@ class SweepSettings(Section):
             )
         if not isinstance(self.sampler.get("seed", 0), int | None):
             raise UserError(f"hydra.sweeper.sampler.seed={self.sampler['seed']}: should be a whole number.")
+
+    @property
+    def metric(self) -> str | None:
+        """The one that the objective names, if it does."""
+        return next((metric.name for name in self.objective if (metric := metric_of(name))), None)
+
+    @property
+    def repeat_keys(self) -> tuple[str, ...]:
+        return *REPEAT_KEYS, *self.mean_over
 
     @property
     def is_grid(self) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hqnn.engine.circuit import Angle, Circuit, Parameters
 from hqnn.tracing.extremes import Gain, made_finite, without_whole_turns
-from hqnn.tracing.lowering import Layout, Lowered
+from hqnn.tracing.lowering import Lowered, OutputShape
 from hqnn.tracing.measurements import Mixing
 
 
@@ -17,7 +17,7 @@ class Bound(NamedTuple):
     parameters: Parameters
     blocks: tuple[tuple[int, bool], ...]  # (columns, want a gradient), the shared ones first
     mixing: Mixing | None
-    layout: Layout
+    output_shape: OutputShape
     spoiled: Tensor | None = None  # (batch, 1): NaN where a parameter was not finite, else 1
 
     def outputs(self, readings: Tensor, batch_shape: Sequence[int]) -> Tensor:
@@ -26,7 +26,7 @@ class Bound(NamedTuple):
             readings = self.mixing(readings, self.parameters.amplitudes)
         if self.spoiled is not None:
             readings = readings * self.spoiled
-        return self.layout.arrange(readings, batch_shape)
+        return self.output_shape.arrange(readings, batch_shape)
 
 
 class Binder:
@@ -35,7 +35,7 @@ class Binder:
     def __init__(self, lowered: Lowered, angles: list[Angle], n_shared: int, n_batched: int) -> None:
         self._circuits = lowered.circuits(angles, n_shared, n_batched)
         self._angles, self._batch = angles, lowered.batch
-        self._mixing, self._layout = lowered.readout.mixing, lowered.layout
+        self._mixing, self._output_shape = lowered.readout.mixing, lowered.output_shape
 
     def ordinary(
         self, shared: list[Tensor], batched: list[Tensor], amplitudes: Tensor | None, like: Tensor, gain: Gain
@@ -62,7 +62,7 @@ class Binder:
             _side_by_side(shared, like), _side_by_side(batched, like, self._batch), amplitudes
         )
         blocks = tuple([(block.shape[-1], block.requires_grad) for block in shared + batched])
-        return Bound(self._circuits, parameters, blocks, self._mixing, self._layout)
+        return Bound(self._circuits, parameters, blocks, self._mixing, self._output_shape)
 
 
 def _side_by_side(blocks: list[Tensor], like: Tensor, *rows: int) -> Tensor:

@@ -9,24 +9,24 @@ import torch
 from torch import Tensor
 
 from hqnn.engine.circuit import Angle
-from hqnn.tracing.polynomials import Factor, Polynomials, Term
-from hqnn.tracing.recording import Recording, Value
+from hqnn.tracing.polynomials import Factor, Monomial, Polynomials
+from hqnn.tracing.recording import Recording, ValueId
 
-INPUTS = Value(None, 0)
+INPUTS = ValueId(None, 0)
 
 
-class View(NamedTuple):
+class RowView(NamedTuple):
     """A tensor seen as one row per input, or as one row for all."""
 
-    source: Value
+    source: ValueId
     is_batched: bool
 
 
 @dataclass
-class Block:
+class ColumnBlock:
     """Adjacent columns: all of one view, or products of chosen columns of two views."""
 
-    views: tuple[View, ...]
+    views: tuple[RowView, ...]
     picks: dict[tuple[int, ...], int] = field(default_factory=dict)
     indexes: Any = None
     width: int = 0
@@ -73,7 +73,7 @@ class Columns:
         constants = [sum(abs(value) for value, places in terms if not places) for terms in sums]
         self.largest_constant = float(np.max(constants, initial=0.0))
 
-    def _locate(self, terms: list[Term]) -> Any:
+    def _locate(self, terms: list[Monomial]) -> Any:
         """Each term as (coefficient, ((view, column), …)); None unless that is the same for every input."""
         located = []
         for coefficient, factors in terms:
@@ -87,7 +87,7 @@ class Columns:
             located.append((coefficient, places))
         return located
 
-    def _place(self, factor: Factor) -> tuple[View, int] | None:
+    def _place(self, factor: Factor) -> tuple[RowView, int] | None:
         source, elements = factor.source, factor.elements.reshape(-1).tolist()
         width, remainder = divmod(self._examples[source].numel(), self._batch)
         one_per_row = not remainder and elements == list(range(elements[0], width * self._batch, width))
@@ -96,14 +96,14 @@ class Columns:
             and len(elements) == self._batch
             and (self._batch > 1 or source.call in self._from_inputs or source == INPUTS)
         ):
-            return View(source, True), elements[0]
-        return (View(source, False), elements[0]) if len(set(elements)) == 1 else None
+            return RowView(source, True), elements[0]
+        return (RowView(source, False), elements[0]) if len(set(elements)) == 1 else None
 
     def _lay_out(self, sums: list[Any]) -> None:
-        blocks: dict[tuple[View, ...], Block] = {}
+        blocks: dict[tuple[RowView, ...], ColumnBlock] = {}
         for places in (places for terms in sums for _, places in terms if places):
             views, columns = zip(*places, strict=True)
-            picks = blocks.setdefault(views, Block(views)).picks
+            picks = blocks.setdefault(views, ColumnBlock(views)).picks
             picks.setdefault(columns, len(picks) if len(views) == 2 else columns[0])
         first, totals = {}, [0, 0]
         for views, block in blocks.items():
@@ -132,7 +132,7 @@ class Columns:
         self.angles = [reduce(Angle.plus, (as_angle(*term) for term in terms)) for terms in sums]
 
 
-def _descendants(recording: Recording, root: Value) -> set[int]:
+def _descendants(recording: Recording, root: ValueId) -> set[int]:
     calls: set[int] = set()
     for index, call in enumerate(recording.calls):
         if any(read == root or read.call in calls for read in call.reads):

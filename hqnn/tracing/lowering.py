@@ -1,4 +1,4 @@
-"""One call of a QNode's function, turned into gates, settings and TorchLayer's output layout."""
+"""One call of a QNode's function, turned into gates, settings and TorchLayer's output shape."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -18,7 +18,7 @@ from hqnn.tracing.measurements import Labels, Readout, plan_readout
 from hqnn.tracing.transforms import as_the_device_gets_it, check_wrappers, transformed
 
 
-class Layout(NamedTuple):
+class OutputShape(NamedTuple):
     """As in TorchLayer, a tuple is stacked in front, and a lone expectation has no axis."""
 
     stacked: int = 0
@@ -39,7 +39,7 @@ class Layout(NamedTuple):
 class Lowered(NamedTuple):
     gates: GateList
     readout: Readout
-    layout: Layout
+    output_shape: OutputShape
     wires: Labels
     batch: int
     written: QuantumScript  # before any transform
@@ -98,8 +98,8 @@ def lower(qnode: qml.QNode, arguments: dict[str, Tensor]) -> Lowered:
     wires = tuple(wire for wire in all_wires if wire in used)
     inputs = arguments["inputs"]
     batch = len(inputs) if inputs.ndim == 2 else 1
-    layout = _layout(returned, readout.widths, _is_batched(gates, inputs, batch, readout.widths))
-    return Lowered(gates, readout, layout, wires, batch, written)
+    output_shape = _output_shape(returned, readout.widths, _is_batched(gates, inputs, batch, readout.widths))
+    return Lowered(gates, readout, output_shape, wires, batch, written)
 
 
 def _flatten(returned: Any) -> list[Any]:
@@ -129,20 +129,20 @@ def _seeds(operation: Any) -> list[Any]:
     return [seed for part in operation for seed in _seeds(part)] if type(operation) in (list, tuple) else []
 
 
-def _layout(returned: Any, widths: list[int], keeps_axis: bool) -> Layout:
+def _output_shape(returned: Any, widths: list[int], keeps_axis: bool) -> OutputShape:
     """`keeps_axis` says that a gate got a batch, so that each result has that axis even for a lone input."""
     keeps_axis &= isinstance(returned, MeasurementProcess) or min(widths) > 1
     if isinstance(returned, MeasurementProcess):
-        return Layout(is_scalar=not isinstance(returned, ProbabilityMP), keeps_axis=keeps_axis)
+        return OutputShape(is_scalar=not isinstance(returned, ProbabilityMP), keeps_axis=keeps_axis)
     if not isinstance(returned, tuple) or len(returned) == 1:
-        return Layout(keeps_axis=keeps_axis)
+        return OutputShape(keeps_axis=keeps_axis)
     remaining = iter(widths)
     sizes = [sum(next(remaining) for _ in _flatten(part)) for part in returned]
     if len(set(sizes)) > 1:
         raise UnsupportedCircuitError(
             f"A returned tuple is stacked, so its parts need one size, not {sizes}; return a list."
         )
-    return Layout(stacked=len(sizes), keeps_axis=keeps_axis)
+    return OutputShape(stacked=len(sizes), keeps_axis=keeps_axis)
 
 
 def _is_batched(gates: GateList, inputs: Tensor, batch: int, widths: list[int]) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hqnn.tracing.recording import Call, Recording, Value
+from hqnn.tracing.recording import Recording, TorchCall, ValueId
 
 _MOVES = frozenset(
     {"__getitem__", "reshape", "flatten", "ravel", "T", "t", "transpose", "permute", "movedim", "moveaxis"}
@@ -30,23 +30,27 @@ _MOVES = frozenset(
 )
 _CASTS = frozenset({"to", "type", "double", "float", "as_tensor"})
 _ARITHMETIC = frozenset({"neg", "add", "radd", "sub", "rsub", "mul", "rmul", "multiply", "div", "truediv"})
-_OPERANDS = (Value, Tensor, int, float)
+_OPERANDS = (ValueId, Tensor, int, float)
 _PRECISE = (torch.float32, torch.float64)  # the rounding of a coarser type is part of the result
 _MOST_TERMS = 8
 
 
 class Factor(NamedTuple):
-    source: Value
+    source: ValueId
     elements: Tensor  # indexes into the flattened source
 
 
-class Term(NamedTuple):
+class Monomial(NamedTuple):
+    """A coefficient times a product of tensor elements."""
+
     coefficient: float | Tensor
     factors: tuple[Factor, ...] = ()
 
-    def moved(self, move: Callable[[Tensor], Tensor]) -> "Term":
+    def moved(self, move: Callable[[Tensor], Tensor]) -> "Monomial":
         coefficient = move(self.coefficient) if isinstance(self.coefficient, Tensor) else self.coefficient
-        return Term(coefficient, tuple(Factor(source, move(elements)) for source, elements in self.factors))
+        return Monomial(
+            coefficient, tuple(Factor(source, move(elements)) for source, elements in self.factors)
+        )
 
 
 class Polynomials:
@@ -54,9 +58,9 @@ class Polynomials:
 
     def __init__(self, recording: Recording, with_arithmetic: bool) -> None:
         self._recording, self._with_arithmetic = recording, with_arithmetic
-        self._known: dict[Value, list[Term]] = {}
+        self._known: dict[ValueId, list[Monomial]] = {}
 
-    def of(self, value: Value) -> list[Term]:
+    def of(self, value: ValueId) -> list[Monomial]:
         """`value` element by element: all tensors in the terms have its shape."""
         pending = [value]
         while pending:  # a loop rather than recursion, since a chain of calls can be long
@@ -72,16 +76,16 @@ class Polynomials:
                 )
         return self._known[value]
 
-    def as_source(self, value: Value) -> list[Term]:
+    def as_source(self, value: ValueId) -> list[Monomial]:
         example = self._recording.examples[value]
         return [
-            Term(
+            Monomial(
                 1.0,
                 (Factor(value, torch.arange(example.numel(), device=example.device).view(example.shape)),),
             )
         ]
 
-    def _interpret(self, call: Call, value: Value) -> list[Term] | None:
+    def _interpret(self, call: TorchCall, value: ValueId) -> list[Monomial] | None:
         examples = self._recording.examples
         result = examples[value]
         if not all(examples[read].dtype in _PRECISE for read in (value, *call.reads)):
@@ -90,7 +94,7 @@ class Polynomials:
         is_arithmetic = self._with_arithmetic and name in _ARITHMETIC and not call.kwargs
         if is_arithmetic and all(isinstance(operand, _OPERANDS) for operand in call.args):
             return _arithmetic(name, [self._operand(operand, result.shape) for operand in call.args])
-        if not (call.args and isinstance(call.args[0], Value) and len(call.reads) == 1):
+        if not (call.args and isinstance(call.args[0], ValueId) and len(call.reads) == 1):
             return None
         terms, same_type = self._known[call.args[0]], result.dtype == examples[call.args[0]].dtype
         if call.name in _CASTS and (same_type or result.dtype == torch.float64):
@@ -104,16 +108,16 @@ class Polynomials:
 
         return [term.moved(move) for term in terms]
 
-    def _operand(self, operand: Value | Tensor | float, shape: torch.Size) -> list[Term]:
-        if isinstance(operand, Value):
+    def _operand(self, operand: ValueId | Tensor | float, shape: torch.Size) -> list[Monomial]:
+        if isinstance(operand, ValueId):
             terms = self._known[operand]
         else:
-            terms = [Term(operand.double() if isinstance(operand, Tensor) else float(operand))]
+            terms = [Monomial(operand.double() if isinstance(operand, Tensor) else float(operand))]
         device = next(iter(self._recording.examples.values())).device
         return [term.moved(lambda tensor: tensor.to(device).expand(shape)) for term in terms]
 
 
-def _arithmetic(name: str, operands: list[list[Term]]) -> list[Term] | None:
+def _arithmetic(name: str, operands: list[list[Monomial]]) -> list[Monomial] | None:
     if name == "neg":
         return _scaled(operands[0], -1.0)
     if len(operands) != 2:
@@ -130,13 +134,13 @@ def _arithmetic(name: str, operands: list[list[Term]]) -> list[Term] | None:
         return _scaled(other, constant[0].coefficient)
     # Multiplying sums out could cancel digits that the function itself keeps.
     if len(left) == len(right) == 1 and len(left[0].factors) == len(right[0].factors) == 1:
-        return [Term(left[0].coefficient * right[0].coefficient, left[0].factors + right[0].factors)]
+        return [Monomial(left[0].coefficient * right[0].coefficient, left[0].factors + right[0].factors)]
     return None
 
 
-def _is_constant(terms: list[Term]) -> bool:
+def _is_constant(terms: list[Monomial]) -> bool:
     return len(terms) == 1 and not terms[0].factors
 
 
-def _scaled(terms: list[Term], factor: float | Tensor) -> list[Term]:
-    return [Term(term.coefficient * factor, term.factors) for term in terms]
+def _scaled(terms: list[Monomial], factor: float | Tensor) -> list[Monomial]:
+    return [Monomial(term.coefficient * factor, term.factors) for term in terms]

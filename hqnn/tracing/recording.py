@@ -24,19 +24,19 @@ _MASK_SAFE = frozenset(
 )
 
 
-class Value(NamedTuple):
+class ValueId(NamedTuple):
     """Output `position` of `call`, or the argument at `position` where `call` is None."""
 
     call: int | None
     position: int
 
 
-class Call(NamedTuple):
+class TorchCall(NamedTuple):
     function: Callable[..., Any]
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    reads: list[Value]
+    reads: list[ValueId]
 
 
 class Recording(TorchFunctionMode):
@@ -48,15 +48,15 @@ class Recording(TorchFunctionMode):
 
     def __init__(self, arguments: Iterable[Tensor]) -> None:
         super().__init__()
-        self.calls: list[Call] = []
-        self.guards: dict[Value, bool] = {}
-        self.examples = {Value(None, index): tensor for index, tensor in enumerate(arguments)}
+        self.calls: list[TorchCall] = []
+        self.guards: dict[ValueId, bool] = {}
+        self.examples = {ValueId(None, index): tensor for index, tensor in enumerate(arguments)}
         self._constants: list[tuple[Tensor, int]] = []
         self._grad_mode = torch.is_grad_enabled()
         self._values = {id(tensor): value for value, tensor in self.examples.items()}
         self.is_replayable = len(self._values) == len(self.examples)
 
-    def value_of(self, tensor: Tensor) -> Value | None:
+    def value_of(self, tensor: Tensor) -> ValueId | None:
         """Where `tensor` came from; None for a constant."""
         value = self._values.get(id(tensor))
         if value is None:
@@ -73,10 +73,10 @@ class Recording(TorchFunctionMode):
                 self.value_of(tensor)
         return self.is_replayable and all(tensor._version == version for tensor, version in self._constants)
 
-    def add_constant(self, tensor: Tensor) -> Value:
+    def add_constant(self, tensor: Tensor) -> ValueId:
         """Make a constant one of the values that a replay gives."""
-        self.calls.append(Call(torch.as_tensor, "constant", (tensor,), {}, []))
-        self.examples[value := Value(len(self.calls) - 1, 0)] = tensor
+        self.calls.append(TorchCall(torch.as_tensor, "constant", (tensor,), {}, []))
+        self.examples[value := ValueId(len(self.calls) - 1, 0)] = tensor
         return value
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -89,7 +89,7 @@ class Recording(TorchFunctionMode):
             self.__torch_function__(qml.math.allclose, types, compared)
             return func(*args, **kwargs)
         tensors: list[Tensor] = []
-        reads: list[Value] = []
+        reads: list[ValueId] = []
 
         def noted(tensor: Any) -> Any:
             # Constants are copied, since the function may refill one through NumPy before it returns.
@@ -103,7 +103,7 @@ class Recording(TorchFunctionMode):
             return value
 
         noted_args, noted_kwargs = _substitute((args, kwargs), (Tensor, np.ndarray), noted)
-        call = Call(func, name, noted_args, noted_kwargs, reads)
+        call = TorchCall(func, name, noted_args, noted_kwargs, reads)
         if not (reads and self.is_replayable):
             return func(*args, **kwargs)
         versions = [tensor._version for tensor in tensors]
@@ -113,7 +113,7 @@ class Recording(TorchFunctionMode):
         )
         return result
 
-    def _record(self, call: Call, result: Any) -> bool:
+    def _record(self, call: TorchCall, result: Any) -> bool:
         if torch.is_grad_enabled() != self._grad_mode or "unique" in call.name:
             return False
         if call.name.endswith("_") and not call.name.endswith("__"):  # such as detach_ and requires_grad_
@@ -123,7 +123,7 @@ class Recording(TorchFunctionMode):
             return False
         self.calls.append(call)
         if isinstance(result, bool):
-            self.guards[Value(len(self.calls) - 1, 0)] = result
+            self.guards[ValueId(len(self.calls) - 1, 0)] = result
             return True
         for index, tensor in enumerate(_outputs(result)):
             if not isinstance(tensor, Tensor):
@@ -131,11 +131,11 @@ class Recording(TorchFunctionMode):
             if not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool):
                 return False
             if id(tensor) not in self._values:
-                self._values[id(tensor)] = value = Value(len(self.calls) - 1, index)
+                self._values[id(tensor)] = value = ValueId(len(self.calls) - 1, index)
                 self.examples[value] = tensor
         return True
 
-    def replay_for(self, wanted: Iterable[Value]) -> Replay:
+    def replay_for(self, wanted: Iterable[ValueId]) -> Replay:
         needed: set[int] = set()
         pending = [*wanted, *self.guards]
         while pending:
@@ -147,17 +147,17 @@ class Recording(TorchFunctionMode):
 
 
 class Replay(NamedTuple):
-    calls: list[tuple[int, Call]]
-    guards: dict[Value, bool]
+    calls: list[tuple[int, TorchCall]]
+    guards: dict[ValueId, bool]
 
     def __call__(self, arguments: Iterable[Tensor]) -> dict[Any, Tensor] | None:
         """The recorded values for new arguments; None if the function would now take another branch."""
         values: dict[Any, Any] = {(None, index): tensor for index, tensor in enumerate(arguments)}
         for number, call in self.calls:
-            args, kwargs = _substitute((call.args, call.kwargs), Value, values.__getitem__)
+            args, kwargs = _substitute((call.args, call.kwargs), ValueId, values.__getitem__)
             for index, output in enumerate(_outputs(call.function(*args, **kwargs))):
                 values[number, index] = output
-            if (number, 0) in self.guards and values[number, 0] != self.guards[Value(number, 0)]:
+            if (number, 0) in self.guards and values[number, 0] != self.guards[ValueId(number, 0)]:
                 return None
         return values
 

@@ -275,10 +275,8 @@ class Surroundings:
         reads = reads_of(code)
         if unclear := reads.unclear or min(filter(_is_stateful, reads.attributes), default=None):
             raise _Unknown(unclear)
-        spaces: dict[str, list[Any]] = {
-            "global": [function.__globals__, function.__builtins__],  # type: ignore[attr-defined]
-            "module": [sys.modules],
-        }
+        built_in = getattr(function, "__builtins__")  # noqa: B009 - mypy's cache forgets this attribute
+        spaces: dict[str, list[Any]] = {"global": [function.__globals__, built_in], "module": [sys.modules]}
         for scope, name, path in reads.uses:
             if scope == "module" and not known.may_be_imported(name):
                 raise _Unknown(f"the import of {name}")

@@ -8,16 +8,17 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from hqnn.config.user_files import UserFiles
-from hqnn.results.files import replacing
+from hqnn.results.files import remove_file, replacing
 from hqnn.training.fingerprint import changed_files
 from hqnn.training.loop import Progress, Trainer
 from hqnn.training.own_state import OwnState
-from hqnn.training.stored import read_tensors, tensor_bytes
+from hqnn.training.tensor_files import read_tensors, tensor_bytes
 
 # Epochs that are quicker than this are cheaper to repeat than to save.
 MIN_SECONDS_BETWEEN_SAVES = 0.1
 
-_COUNTS = ("epochs", "seconds", "train_executions", "val_executions")
+_COUNTS = ("epochs", "seconds", "cpu_seconds", "train_executions", "val_executions")
+_BEST = "best."
 
 
 class Checkpoint:
@@ -34,7 +35,7 @@ class Checkpoint:
             return
         if self._own and not self._own.is_restorable():
             return
-        tensors = _live_tensors(trainer)
+        tensors = _live_tensors(trainer) | {_BEST + name: tensor for name, tensor in trainer.best.items()}
         if trainer.progress.val_outputs is not None:
             tensors["val_outputs"] = trainer.progress.val_outputs
         counts = {name: getattr(trainer.progress, name) for name in _COUNTS}
@@ -59,13 +60,17 @@ class Checkpoint:
             self._own.restore(json.loads(counts["attributes"]))
         for name, tensor in _live_tensors(trainer).items():
             tensor.copy_(tensors[name])
-        outputs = tensors["val_outputs"].to(trainer.model.config.device) if "val_outputs" in tensors else None
+        trainer.best = {
+            name.removeprefix(_BEST): each for name, each in tensors.items() if name.startswith(_BEST)
+        }
+        outputs = tensors["val_outputs"].to(trainer.model.device) if "val_outputs" in tensors else None
         trainer.progress = Progress(**{name: counts[name] for name in _COUNTS}, val_outputs=outputs)
         trainer.progress.facts["resumed_after_epoch"] = len(trainer.progress.epochs)
+        for epoch in trainer.progress.epochs:
+            trainer.stopping.note(epoch.get("val_loss"))
 
     def remove(self) -> None:
-        for path in self.path.parent.glob(f"*{self.path.name}*"):  # with what a killed writer left
-            path.unlink(missing_ok=True)
+        remove_file(self.path)
 
 
 def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:

@@ -1,23 +1,25 @@
-"""The trials that `controls=true` adds beside a quantum one."""
+"""The trials that `controls=true` adds beside a candidate."""
 
 from dataclasses import replace
 
 from hqnn.config.canonical import canonical_config
-from hqnn.config.models import CnnConfig, LinearConfig, MlpConfig, ModelConfig, SvmConfig
-from hqnn.config.schema import Control, TrialConfig
+from hqnn.config.models import BoostingConfig, CnnConfig, ForestConfig, LinearConfig, MlpConfig, SvmConfig
+from hqnn.config.schema import ABLATIONS, TrialConfig
 from hqnn.data import load_splits
 
-_ABLATIONS: tuple[Control, ...] = ("frozen", "unentangled", "classical")
 
+def control_configs(config: TrialConfig, rivals: int = 1) -> list[TrialConfig]:
+    """The controls of `config`, on its split and seed. Cells that share a control give equal configs.
 
-def control_configs(config: TrialConfig) -> list[TrialConfig]:
-    """The controls of `config`, on its split and seed. Cells that share a control give equal configs."""
+    Each classical model tries as many settings as there are `rivals`, the configurations that compete.
+    """
     if config.control != "none":
         return []
     base = replace(config, controls=False, diagnostics=False)
-    models: list[ModelConfig] = [LinearConfig(), MlpConfig(), SvmConfig()]
-    if load_splits(config.data).train.features.ndim == 4:
+    models = [LinearConfig(), MlpConfig(), SvmConfig(), ForestConfig(), BoostingConfig()]
+    if load_splits(config.data, config.task).train.features.ndim == 4:
         models.append(CnnConfig())
-    ablations = [replace(base, control=control) for control in _ABLATIONS if config.model.quantum]
-    baselines = [replace(base, model=model, control="tuned") for model in models]
+    ablations = [replace(base, control=control) for control in ABLATIONS if config.model.quantum]
+    tuning = min(config.tuning, rivals * (config.tuning if config.is_tuned else 1))
+    baselines = [replace(base, model=model, control="tuned", tuning=tuning) for model in models]
     return [canonical_config(control) for control in ablations + baselines]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hqnn.config import TrialConfig
 from hqnn.data import Splits
-from hqnn.training.fitting import TUNING_DECAYS, TUNING_EPOCHS, TUNING_RATES
+from hqnn.training.stopping import Stopping
 
 _TRIAL_SECONDS = 0.01
 _STEP_SECONDS = 3e-4
@@ -17,6 +17,12 @@ _SHOT_SECONDS = 2e-8
 _OUTCOME_SECONDS = 2.5e-7
 _FORWARD_SHARE = 1 / 3  # of a forward pass with its adjoint gradient
 _PROCESS_BYTES = 500 * 2**20  # Python with torch, PennyLane and the kernels
+# Seconds for one setting, by rows, features and outputs.
+_FITS = {
+    "svm": lambda rows, width, _: 0.01 + 2e-11 * rows**2 * (width + 200),
+    "forest": lambda rows, width, _: 0.06 + 1e-5 * rows * width**0.5,
+    "boosting": lambda rows, width, outputs: outputs * (0.03 + 5e-6 * min(rows, 10_000) * min(width, 32)),
+}
 
 
 class Load(NamedTuple):
@@ -34,21 +40,20 @@ def estimate_seconds(
     """`trained` are the circuits on the training backend, `evaluated` those on each `eval_backend`."""
     trainer = config.trainer
     train, val, test = (len(split.labels) for split in (splits.train, splits.val, splits.test))
-    if config.model.name == "svm":
-        return 0.1 + 2e-10 * train * (train + val + test) * splits.train.features[0].size
+    width = splits.train.features[0].size
+    if not config.model.descends:
+        return config.tuning * _FITS[config.model.name](train, width, max(1, len(splits.task.classes)))
     reuse = _CONVOLUTION_REUSE if config.model.name == "cnn" else 1
-    per_epoch = train * n_weights * reuse * _SECONDS_PER_WEIGHT_AND_SAMPLE
-    if config.control == "tuned":
-        epochs = len(TUNING_RATES) * len(TUNING_DECAYS) * TUNING_EPOCHS // 2
-        return epochs * (min(train / 10, 50) * _STEP_SECONDS + per_epoch)
-
-    steps = math.ceil(train / trainer.batch_size) * trainer.epochs
-    seconds = _TRIAL_SECONDS + steps * _STEP_SECONDS + trainer.epochs * per_epoch
-    judged = val * math.ceil(trainer.epochs / trainer.eval_every) + train + test
+    batches = math.ceil(train / trainer.batch_size)
+    epochs = Stopping(trainer, batches).expected_epochs * (config.tuning if config.is_tuned else 1)
+    steps = batches * epochs
+    seconds = _TRIAL_SECONDS + steps * _STEP_SECONDS
+    seconds += epochs * train * n_weights * reuse * _SECONDS_PER_WEIGHT_AND_SAMPLE
+    judged = val * math.ceil(epochs / trainer.eval_every) + train + test
     for load in trained:
         passes = 1 + 2 * load.shifted_gates if config.gradient == "parameter_shift" else 1 / _FORWARD_SHARE
-        forwards = train * trainer.epochs * (1 if config.control == "frozen" else passes) + judged
-        drawn = forwards if config.gradient == "parameter_shift" else train * trainer.epochs + judged
+        forwards = train * epochs * (1 if config.control == "frozen" else passes) + judged
+        drawn = forwards if config.gradient == "parameter_shift" else train * epochs + judged
         seconds += steps * _CIRCUIT_STEP_SECONDS + forwards * _forward_seconds(load)
         seconds += drawn * load.inputs_per_sample * _sampling_seconds(config)
     return seconds + (val + test) * sum(_forward_seconds(load) for load in evaluated)

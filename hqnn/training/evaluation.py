@@ -1,13 +1,16 @@
 """A model's outputs on a whole split, and the metrics that follow from them."""
 
 import zlib
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hqnn.models.classifier import Classifier
+from hqnn.data import Split
+from hqnn.models.base import Model
+from hqnn.task import Metric
 from hqnn.training.runtime import DivergedError, Stream, repeatable_threads, seeded
 
 # Large batches let the engine find more equal inputs; these bound the classical layers' memory.
@@ -15,48 +18,51 @@ _BATCH_VALUES = 2**20
 _BATCH_SAMPLES = 2048
 
 
-class Judgement(NamedTuple):
-    """`confusion[true, predicted]` counts samples. Averages leave out the classes that never occur."""
+class Judge:
+    """Scores outputs on those `rows` of a split that the model's objective is about."""
 
-    loss: float
-    confusion: np.ndarray
+    def __init__(self, model: Model, split: Split, part: str) -> None:
+        self.model, self.part, self.labels = model, part, split.labels
+        self.rows = model.objective.rows(split.labels)
+        self.targets = model.objective.targets(split.labels)
+        self.weights = None
+        if split.weights is not None and len(self.rows):
+            self.weights = torch.as_tensor(
+                split.weights / split.weights[self.rows].mean(), dtype=torch.float32
+            )
 
-    @property
-    def accuracy(self) -> float:
-        return float(self.confusion.trace() / self.confusion.sum())
+    def loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
+        """Of the outputs for just these rows."""
+        weights = None if self.weights is None else self.weights.index_select(0, rows).to(outputs.device)
+        return self.model.objective.loss(
+            outputs, self.targets.index_select(0, rows).to(outputs.device), weights
+        )
 
-    def metrics(self, split: str) -> dict[str, float]:
-        right, true, predicted = self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0)
-        either = true + predicted
-        return {
-            f"{split}_loss": self.loss,
-            f"{split}_accuracy": self.accuracy,
-            f"{split}_balanced_accuracy": float(np.mean(right[true > 0] / true[true > 0])),
-            f"{split}_f1": float(np.mean(2 * right[either > 0] / either[either > 0])),
-        }
+    def metrics(
+        self, outputs: Tensor, metrics: Iterable[Metric] | None = None, rows: np.ndarray | None = None
+    ) -> dict[str, float]:
+        """The loss and these metrics, or all of the task's. Outputs are for `rows`, or the whole split."""
+        outputs, rows = (outputs[self.rows], self.rows) if rows is None else (outputs, rows)
+        judged = self.model.objective.judged(outputs, self.labels[rows])
+        loss = self.loss(outputs, torch.as_tensor(rows)).item()
+        return {f"{self.part}_loss": loss} | self.model.task.scored(self.part, *judged, metrics)
 
-
-def judge(model: Classifier, outputs: Tensor, labels: np.ndarray | Tensor) -> Judgement:
-    labels = torch.as_tensor(labels, device=outputs.device)
-    rows = model.rows(labels)
-    outputs, labels = outputs[rows], labels[rows]
-    predicted, true = (answers.long() for answers in model.decisions(outputs, labels))
-    size = len(model.classes)
-    confusion = torch.bincount(true * size + predicted, minlength=size**2).reshape(size, size)
-    return Judgement(model.loss(outputs, labels).item(), confusion.cpu().numpy())
+    def facts(self, outputs: Tensor) -> dict[str, Any]:
+        judged = self.model.objective.judged(outputs[self.rows], self.labels[self.rows])
+        return self.model.task.facts(self.part, *judged)
 
 
 @torch.no_grad()
-def model_outputs(model: Classifier, features: np.ndarray) -> Tensor:
+def model_outputs(model: Model, features: np.ndarray) -> Tensor:
     """One pass over `features`. Its shots are drawn from the seed, the weights and the features alone."""
     features = np.ascontiguousarray(features, dtype=np.float32)
     weights = 0
     for parameter in model.parameters():
         weights = zlib.crc32(parameter.detach().cpu().numpy().tobytes(), weights)
     size = max(1, min(_BATCH_SAMPLES, _BATCH_VALUES // model.width))
-    device = model.config.device
+    device = model.device
     model.eval()
-    with seeded(model.config.seed, Stream.EVALUATION, weights, zlib.crc32(features.data), device=device):
+    with seeded(model.seed, Stream.EVALUATION, weights, zlib.crc32(features.data), device=device):
         batches = (
             torch.tensor(features[at : at + size], device=device) for at in range(0, len(features), size)
         )
@@ -70,7 +76,8 @@ def model_outputs(model: Classifier, features: np.ndarray) -> Tensor:
     return outputs
 
 
-def predict_scores(model: Classifier, features: np.ndarray, *, threads: int | None = None) -> np.ndarray:
-    """Confidences, (samples, classes). On a trial's own split they are those of its `predictions.npz`."""
+def predict_scores(model: Model, features: np.ndarray, *, threads: int | None = None) -> np.ndarray:
+    """Confidences, (samples, classes), or a regression's values. On a trial's own split they are those of
+    its `predictions.npz`."""
     with repeatable_threads(threads):
         return model.scores(model_outputs(model, features)).cpu().numpy()

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from hqnn.config import TrialConfig
 from hqnn.config.user_code import references
 from hqnn.config.user_files import ChangedError, UserFiles, file_digest
 from hqnn.digest import digest
 from hqnn.errors import UserError
-from hqnn.models.classifier import Classifier
+from hqnn.models.base import Model
 from hqnn.training.probes import probe_inputs, spends_device_time
 from hqnn.training.runtime import Stream, seeded
 
@@ -23,21 +24,26 @@ class OwnCode(NamedTuple):
     fingerprints: dict[str, str]
 
 
-def identify_code(model: Classifier, files: UserFiles) -> OwnCode:
+def identify_code(config: TrialConfig, model: Model, files: UserFiles) -> OwnCode:
     """What of the user's the untrained `model` can reach, built in the run of `files`. It uses the model up.
 
     A model counts by whole files. Circuits and encodings often share one, so a function that they never name
     does not count.
     """
-    if not (named := references(model.config)):
+    if not (named := references(config)):
         return OwnCode("", {}, {})
-    with seeded(model.config.seed, Stream.PROBE):
+    with seeded(config.seed, Stream.PROBE):
         gates = example_gates(model)
         if "model.function" in named:
             _exercise(model)
     entries = tuple(reference.rpartition(":")[2] for reference in named.values())
-    source = files.digest(None if "model.function" in named else entries)
-    fingerprints = {"code": digest([source, entries, gates])}
+    reached = None if "model.function" in named else entries
+    source = files.digest(reached)
+    fingerprints = {
+        "own_code": files.code_digest(reached),
+        "own_files": digest([source, files.live]),
+        "code": digest([source, files.live, entries, gates]),
+    }
     if files.libraries:
         fingerprints["libraries"] = digest(files.libraries)
     return OwnCode(source, dict(files.contents), fingerprints)
@@ -50,10 +56,10 @@ def changed_files(digests: dict[str, str]) -> list[str]:
     ]
 
 
-def example_gates(model: Classifier) -> list[Any]:
+def example_gates(model: Model) -> list[Any]:
     """The gates of a user's circuit or encoding at fixed values."""
-    config = model.config
-    if not (config.has_circuit and (config.circuit.function or config.encoding.function)):
+    config = model.blueprint.circuit
+    if not (model.blueprint.has_circuit and (config.circuit.function or config.encoding.function)):
         return []
     from hqnn.models.quantum import blocks_of
 
@@ -69,16 +75,16 @@ def example_gates(model: Classifier) -> list[Any]:
 
 
 @torch.no_grad()
-def _exercise(model: Classifier) -> None:
+def _exercise(model: Model) -> None:
     """Let the model read what it reads only when called. Zeros stand in for its circuits."""
     blocks = []
-    if model.config.has_circuit:
+    if model.blueprint.has_circuit:
         from hqnn.models.quantum import blocks_of
 
         blocks = blocks_of(model)
     for block in blocks:
-        vars(block)["forward"] = lambda rows: rows.new_zeros(*rows.shape[:-1], model.config.qubits)
-    if model.config.has_circuit or not spends_device_time(model):
+        vars(block)["forward"] = lambda rows: rows.new_zeros(*rows.shape[:-1], model.blueprint.circuit.qubits)
+    if model.blueprint.has_circuit or not spends_device_time(model):
         try:
             model.eval()(probe_inputs(model))
         except ChangedError:

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from hqnn.config import TrialConfig, load_config
-from hqnn.config.backend import IDEAL_BACKENDS, BackendConfig
+from hqnn.config.backend import BackendConfig
 from hqnn.config.user_code import load_function, references
 from hqnn.data import load_splits
 from hqnn.digest import digest
 from hqnn.errors import UserError
-from hqnn.models.classifier import Classifier
+from hqnn.models.base import Model
 from hqnn.results import TrialRecord, read_predictions
 from hqnn.training.evaluation import predict_scores
 from hqnn.training.fingerprint import example_gates
@@ -32,20 +32,20 @@ _ROWS = 16
 _NOISE_MARGIN = 4
 
 
-def code_fingerprint(model: Classifier) -> str | None:
+def code_fingerprint(config: TrialConfig, model: Model) -> str | None:
     """Of a model's file and the modules among its globals, and of a circuit's gates."""
-    reference = references(model.config).get("model.function")
+    reference = references(config).get("model.function")
     content = ([_sources(reference)] if reference else []) + example_gates(model)
     return digest(content) if content else None
 
 
 def contradicts_predictions(
-    restore: Callable[[TrialConfig], Classifier], folder: Path, record: TrialRecord
+    restore: Callable[[TrialConfig], Model], folder: Path, record: TrialRecord
 ) -> bool:
     """Whether the model misses its stored validation scores. False where that cannot be known."""
     config = replace(load_config(record.config), device="cpu")
     is_own = bool(references(config))
-    if config.has_circuit and config.backend.name in IDEAL_BACKENDS:
+    if config.has_circuit and not config.backend.is_noisy:
         config = replace(config, backend=BackendConfig(), gradient="auto")
     elif config.has_circuit and (config.backend.is_hardware or not is_own):
         return False
@@ -53,7 +53,7 @@ def contradicts_predictions(
         splits = load_splits(config.data)
     except UserError:
         return False
-    if splits.fingerprint != record.fingerprints.get("data"):
+    if splits.fingerprints["data"] != record.fingerprints.get("data"):
         return False
     # A user's model may look at the whole batch.
     rows = slice(None if is_own else _ROWS)
@@ -65,7 +65,7 @@ def contradicts_predictions(
             first = predict_scores(model, features)
             if agree(first, stored):
                 return False
-            model.config = replace(config, seed=config.seed ^ 1)  # other shots
+            model.seed ^= 1  # other shots
             noise = np.abs(predict_scores(model, features) - first).mean()
         except DivergedError:
             return True

@@ -1,27 +1,58 @@
-"""Fitting a model: as the trainer is configured, or tuned on validation data when it is a control."""
+"""Fitting a model: as the trainer is configured, or with the best of several settings when it is tuned."""
 
+import math
 import time
-from copy import deepcopy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from hqnn.config.schema import TrainerConfig
+import numpy as np
+
+from hqnn.config import TrialConfig
 from hqnn.data import Split
-from hqnn.models.classifier import Classifier
-from hqnn.models.svm import Svm
+from hqnn.errors import UserError
+from hqnn.models.base import FittedModel, Model
+from hqnn.task import METRICS, Metric, Task
+from hqnn.task.kinds import balancing_weights
 from hqnn.training.checkpoint import Checkpoint
-from hqnn.training.loop import OnEpoch, Progress, Trainer
+from hqnn.training.evaluation import Judge, model_outputs
+from hqnn.training.loop import Progress, Trainer, weights_of
 from hqnn.training.runtime import repeatable_threads
 
-TUNING_RATES = (0.01, 0.002)
-TUNING_DECAYS = (0.0, 0.001)
-TUNING_EPOCHS = 60
-# A candidate stops once this many steps, and two epochs, have brought no better validation result.
-_PATIENCE_STEPS = 100
+OnEpoch = Callable[[int, dict[str, float]], bool | None]
+
+NETWORK_SETTINGS = tuple(
+    {"lr": lr, "weight_decay": decay} for decay, lr in product((0.0, 1e-3, 1e-4, 1e-2), (0.01, 0.03, 0.003))
+)
+
+
+def resolved(config: TrialConfig, usual_metric: Metric, needs_balance: bool) -> TrialConfig:
+    """`config` with what `auto` means for its data. Refuses training whose cost cannot be known."""
+    if config.has_circuit and config.backend.is_hardware and config.trainer.epochs is None:
+        raise UserError(
+            f"backend.name={config.backend.name} needs trainer.epochs, so that the device time is known "
+            "beforehand: for example trainer.epochs=5, or trainer=paper."
+        )
+    trainer = config.trainer
+    if trainer.class_weight == "auto":
+        trainer = replace(trainer, class_weight="balanced" if needs_balance else "none")
+    return replace(
+        config, trainer=trainer, metric=usual_metric.name if config.metric == "auto" else config.metric
+    )
+
+
+def weighted(config: TrialConfig, split: Split) -> Split:
+    """`split` with the weights that its rows have in the loss."""
+    if config.trainer.class_weight != "balanced":
+        return split
+    factors = balancing_weights(split.labels, split.weights)[split.labels]
+    return replace(split, weights=factors if split.weights is None else factors * split.weights)
 
 
 def fit(
-    model: Classifier,
+    model: Model,
+    config: TrialConfig,
     train: Split,
     val: Split,
     *,
@@ -29,73 +60,96 @@ def fit(
     on_epoch: OnEpoch | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Progress:
-    """Train `model` in place, as its config says.
+    """Train `model` in place, as the `resolved` config says.
 
     `on_epoch(epoch, metrics)` is called after each epoch with a validation pass, counted from 1, and
-    again for those of a checkpoint. Returning True stops training. Tuned controls are never stopped.
+    again for those of a checkpoint. Returning True stops training. Tuned models are never stopped.
     """
+    metric, train, val = METRICS[config.metric], weighted(config, train), weighted(config, val)
     with repeatable_threads(threads):
-        if isinstance(model, Svm):
-            return _fit_svm(model, train, val)
-        if model.config.control == "tuned":
-            return _tune(model, train, val)
-        return _train(Trainer(model, model.config.trainer, train, val), on_epoch, checkpoint)
+        if isinstance(model, FittedModel):
+            return _tune_fitted(model, model.settings[: config.tuning], metric, train, val)
+        if not config.is_tuned:
+            return _train(Trainer(model, config.trainer, metric, train, val), on_epoch, checkpoint)
+        start = weights_of(model)
+
+        def attempt(setting: dict[str, Any]) -> Progress:
+            model.load_state_dict(start)
+            progress = _train(Trainer(model, replace(config.trainer, **setting), metric, train, val))
+            progress.facts["tuned"] = setting
+            return progress
+
+        return _best_of(model, NETWORK_SETTINGS[: config.tuning], attempt, metric, val)[1]
 
 
-def _train(trainer: Trainer, on_epoch: OnEpoch | None, checkpoint: Checkpoint | None) -> Progress:
+def _train(
+    trainer: Trainer, on_epoch: OnEpoch | None = None, checkpoint: Checkpoint | None = None
+) -> Progress:
     trainer.warm_up()
     if checkpoint:
         checkpoint.restore(trainer)
-    progress = trainer.progress
-    for epoch in range(1, trainer.config.epochs + 1):
-        if epoch > len(progress.epochs):
+    progress, stopping, told = trainer.progress, trainer.stopping, 0
+    while not progress.pruned and (told < stopping.done or not stopping.is_over):
+        if told == stopping.done:
             trainer.run_epoch()
             if checkpoint:
                 checkpoint.save(trainer)
-        metrics = progress.epochs[epoch - 1]
-        wants_stop = on_epoch and "val_accuracy" in metrics and on_epoch(epoch, dict(metrics))
-        if wants_stop and epoch < trainer.config.epochs:
-            progress.pruned = True
-            break
+        metrics, told = progress.epochs[told], told + 1
+        wants_stop = on_epoch and "val_loss" in metrics and on_epoch(told, dict(metrics))
+        progress.pruned = bool(wants_stop) and not (stopping.is_over and told == stopping.done)
+    if not progress.pruned:
+        trainer.finish()
     return progress
 
 
-def _fit_svm(model: Svm, train: Split, val: Split) -> Progress:
-    import sklearn.svm  # noqa: F401  (before the clock starts)
+def _tune_fitted(
+    model: FittedModel, settings: Sequence[dict[str, Any]], metric: Metric, train: Split, val: Split
+) -> Progress:
+    import sklearn.ensemble  # noqa: F401  (before the clock starts)
 
-    started = time.perf_counter()
-    chosen = model.fit(train, val)
-    return Progress(seconds=time.perf_counter() - started, facts={"tuned": chosen})
+    def attempt(setting: dict[str, Any], rows: Split) -> Progress:
+        started, cpu_started = time.perf_counter(), time.process_time()
+        facts = {"tuned": model.fit(rows, val, **setting)}
+        return Progress([], time.perf_counter() - started, time.process_time() - cpu_started, facts=facts)
+
+    few = _first_rows(train, model.tuning_rows, model.task) if len(settings) > 1 else train
+    setting, progress = _best_of(model, settings, lambda setting: attempt(setting, few), metric, val)
+    return progress if few is train else _with_effort(attempt(setting, train), [progress], len(settings))
 
 
-def _tune(model: Classifier, train: Split, val: Split) -> Progress:
-    """Keep the weights of the best epoch of the best candidate, all starting from the same weights."""
-    start = deepcopy(model.state_dict())
-    batch_size = min(256, max(10, len(train.labels) // 50))
-    patience = max(2, _PATIENCE_STEPS * batch_size // len(train.labels))
-    results, seconds = [], 0.0
-    for lr, decay in product(TUNING_RATES, TUNING_DECAYS):
-        model.load_state_dict(start)
-        config = TrainerConfig(epochs=TUNING_EPOCHS, batch_size=batch_size, lr=lr, weight_decay=decay)
-        trainer = Trainer(model, config, train, val)
-        epochs, weights = _best_epoch(trainer, patience)
-        chosen = {"lr": lr, "weight_decay": decay, "batch_size": batch_size, "epochs": len(epochs)}
-        results.append((epochs, weights, chosen))
-        seconds += trainer.progress.seconds
-    epochs, weights, chosen = max(results, key=lambda result: _merit(result[0][-1]))
+def _best_of(
+    model: Model,
+    settings: Sequence[dict[str, Any]],
+    attempt: Callable[[dict[str, Any]], Progress],
+    metric: Metric,
+    val: Split,
+) -> tuple[dict[str, Any], Progress]:
+    """Leave `model` as the setting that validates best left it. Equal scores go to the lower loss."""
+    judge, tried, best = Judge(model, val, "val"), [], None
+    for setting in settings:
+        tried.append(progress := attempt(setting))
+        if progress.val_outputs is None:
+            progress.val_outputs = model_outputs(model, val.features)
+        scores = judge.metrics(progress.val_outputs, [metric])
+        merit = metric.sign * scores.get(metric.column("val"), -metric.sign * math.inf), -scores["val_loss"]
+        if best is None or merit > best[0]:
+            best = merit, setting, progress, weights_of(model)
+    assert best is not None
+    _, setting, progress, weights = best
     model.load_state_dict(weights)
-    return Progress(epochs, seconds, facts={"tuned": chosen})
+    return setting, _with_effort(progress, [each for each in tried if each is not progress], len(settings))
 
 
-def _best_epoch(trainer: Trainer, patience: int) -> tuple[list[dict[str, float]], dict[str, Any]]:
-    epochs, best, weights = trainer.progress.epochs, 0, {}
-    while len(epochs) < min(trainer.config.epochs, best + patience):
-        metrics = trainer.run_epoch()
-        if not best or _merit(metrics) > _merit(epochs[best - 1]):
-            best, weights = len(epochs), deepcopy(trainer.model.state_dict())
-    return epochs[:best], weights
+def _with_effort(kept: Progress, others: Sequence[Progress], settings: int) -> Progress:
+    seconds, cpu_seconds = np.sum([(each.seconds, each.cpu_seconds) for each in (kept, *others)], 0).tolist()
+    return replace(kept, seconds=seconds, cpu_seconds=cpu_seconds, facts=kept.facts | {"tried": settings})
 
 
-def _merit(metrics: dict[str, float]) -> float:
-    """Loss, since the best of hundreds of accuracies on a small split is mostly luck."""
-    return -metrics["val_loss"]
+def _first_rows(split: Split, most: int, task: Task) -> Split:
+    """The start of a split is stratified too, but may lack a rare class, whose first row then joins it."""
+    if len(split.labels) <= most:
+        return split
+    rows = np.arange(most)
+    return split.take(
+        np.union1d(rows, np.unique(split.labels, return_index=True)[1]) if task.classes else rows
+    )

@@ -20,6 +20,7 @@ MOST_QUBITS_FOR_FIDELITIES = 20
 _PAIRS = 5000
 _DRAWS = 1000
 _FEWEST = 64
+_DRAWS_FOR_DEAD_WEIGHTS = 3
 # Larger circuits get fewer samples, so that each measure simulates about this many amplitudes.
 _AMPLITUDES = 2**23
 _ZERO = 1e-10
@@ -60,9 +61,22 @@ def diagnose(function: CircuitFunction) -> Diagnostics:
             _expressibility(states),
             diagnostics.meyer_wallach(bloch.numpy()),
             initial.where(initial.abs() > _ZERO, 0).square().mean().item(),
-            int((slopes.abs().amax(0) < _ZERO).sum()),
+            _dead(slopes),
             math.prod(shape),
         )
+
+
+def count_dead_weights(function: CircuitFunction) -> int:
+    """As `diagnose` does, from a few draws: a slope that is not always zero is almost never zero."""
+    with seeded(0, Stream.DIAGNOSTICS):
+        weights = (
+            2 * math.pi * torch.rand(_DRAWS_FOR_DEAD_WEIGHTS, *function.ansatz.shape, dtype=torch.float64)
+        )
+        return _dead(_slopes(function, weights))
+
+
+def _dead(slopes: Tensor) -> int:
+    return int((slopes.abs().amax(0) < _ZERO).sum())
 
 
 def _samples(most: int, qubits: int) -> int:

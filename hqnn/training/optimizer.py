@@ -1,6 +1,5 @@
 """torch's optimisers through their functional form: the classes import its compiler, which takes seconds."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,12 +26,6 @@ class Optimizer:
         """The live tensors that a checkpoint saves and restores."""
         parts = {"mean": self.means, "square": self.squares, "step": self.steps}
         return {f"{name}.{at}": tensor for name, part in parts.items() for at, tensor in enumerate(part)}
-
-    def rate(self, epoch: int) -> float:
-        """The learning rate of an epoch, counted from 0."""
-        if self.config.schedule == "constant":
-            return self.config.lr
-        return self.config.lr * (1 + math.cos(math.pi * epoch / self.config.epochs)) / 2
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor], lr: float) -> None:

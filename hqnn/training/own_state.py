@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from hqnn.config.user_files import UserFiles
-from hqnn.models.classifier import Classifier
+from hqnn.models.base import Model
 from hqnn.training.runtime import quantum_layers
 
 _PLAIN = (bool, int, float, str, type(None))
@@ -21,7 +21,7 @@ class OwnState:
     All else must still be as it was then: other attributes, globals, closures and generators of numbers.
     """
 
-    def __init__(self, model: Classifier, files: UserFiles) -> None:
+    def __init__(self, model: Model, files: UserFiles) -> None:
         self._model, self._files = model, files
         self._start = self._rest()
 

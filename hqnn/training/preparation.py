@@ -1,8 +1,9 @@
 """All that can be known of a trial before it trains: whether it can run, its identity and its cost."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from hqnn.backends.configured import make_backend
@@ -13,18 +14,21 @@ from hqnn.data import Splits, load_splits
 from hqnn.digest import digest
 from hqnn.errors import UserError
 from hqnn.machine import total_bytes
-from hqnn.models.classifier import Classifier
 from hqnn.results import Param, TrialRecord
+from hqnn.task import METRICS, constant_scores
+from hqnn.training.building import on_backend, untrained_model
 from hqnn.training.costs import Load, estimate_bytes, estimate_seconds
 from hqnn.training.fingerprint import OwnCode, changed_files, identify_code
+from hqnn.training.fitting import resolved
 from hqnn.training.runtime import Stream, check_device, own_code, seeded
-from hqnn.training.stored import new_model, on_backend
 from hqnn.training.version import hqnn_fingerprint
+
+TRAINING, DIAGNOSTICS = "training", "diagnostics"
 
 
 @dataclass(frozen=True)
 class PreparedTrial:
-    """`config` is the canonical one. `eval_calibrations` identifies each `eval_backend` as it is today."""
+    """`config` is canonical and resolved. `eval_calibrations` identifies its conditions as they are today."""
 
     trial_id: str
     config: TrialConfig
@@ -37,8 +41,8 @@ class PreparedTrial:
 
     def splits(self) -> Splits:
         """The data that the id names."""
-        splits = load_splits(self.config.data)
-        if splits.fingerprint != self.fingerprints["data"]:
+        splits = load_splits(self.config.data, self.config.task)
+        if not splits.fingerprints.items() <= self.fingerprints.items():
             raise ChangedError(
                 f"{self.config.data.path} was changed while a trial was using it. Run the command again."
             )
@@ -49,24 +53,27 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     """Check `config` against its data, model and backends. Runs no circuit; raises `UserError`."""
     config = canonical_config(config)
     check_device(config.device)
-    splits = load_splits(config.data)
-    params = flat_params(config)
-    fingerprints = {"data": splits.fingerprint, "holdout": splits.holdout_fingerprint}
+    splits = load_splits(config.data, config.task)
+    config = resolved(config, splits.usual_metric, splits.needs_balance)
+    _check_metric(config, splits)
+    params, fingerprints = flat_params(config), dict(splits.fingerprints)
     with own_code(config) as files:
         model = untrained_model(config, splits)
-        code = identify_code(model, files)
+        code = identify_code(config, model, files)
     fingerprints |= code.fingerprints | {"hqnn": hqnn_fingerprint(config)}
 
     trained: list[Load] = []
     evaluated: list[Load] = []
     if config.has_circuit:
-        from hqnn.training.survey import CircuitSurvey
+        from hqnn.training.model_circuits import ModelCircuits
 
-        survey = CircuitSurvey(model, fingerprints.get("code"))
-        trained = survey.loads(config)
-        evaluated = [load for name in config.eval_backend for load in survey.loads(on_backend(config, name))]
-        params["gradient"] = survey.gradient
-        fingerprints["circuit"] = survey.fingerprint
+        circuits = ModelCircuits(model, fingerprints.get("code"))
+        trained = circuits.loads(config)
+        evaluated = [
+            load for each in config.conditions.values() for load in circuits.loads(on_backend(config, each))
+        ]
+        params["gradient"] = circuits.gradient
+        fingerprints["circuit"] = circuits.fingerprint
         if calibration := make_backend(config.backend).identity():
             fingerprints["calibration"] = digest(calibration)
     elif isinstance(config.model, OwnModelConfig):
@@ -86,30 +93,35 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     deciding = {key: value for key, value in params.items() if not _is_under(key, named)}
     trial_id = digest([deciding, shapes, fingerprints])
     seconds = estimate_seconds(config, splits, n_weights, trained, evaluated)
-    calibrations = {
-        name: digest(make_backend(config.backend.named(name)).identity()) for name in config.eval_backend
-    }
+    calibrations = {label: digest(make_backend(each).identity()) for label, each in config.conditions.items()}
     return PreparedTrial(trial_id, config, params, seconds, needed, fingerprints, calibrations, code)
 
 
-def untrained_model(config: TrialConfig, splits: Splits | None = None) -> Classifier:
-    """The model as training would start with it, on the CPU."""
-    splits = splits or load_splits(config.data)
-    return new_model(replace(config, device="cpu"), splits.train.features.shape[1:], splits.classes)
-
-
 def missing_evaluations(prepared: PreparedTrial, record: TrialRecord) -> list[str]:
-    """What a complete trial still lacks: names from `eval_backend`, and "diagnostics".
+    """What a complete trial still lacks: labels of its `conditions`, and `DIAGNOSTICS`.
 
-    Only "training" if a file has changed that the user's code first read as it trained, unknown to the id.
+    Only `TRAINING` if a file has changed that the user's code first read as it trained, unknown to the id.
     """
     if changed_files(record.facts.get("files_read", {})):
-        return ["training"]
+        return [TRAINING]
     done = record.facts.get("eval_calibrations", {})
     missing = [name for name, now in prepared.eval_calibrations.items() if done.get(name) != now]
     if prepared.config.diagnostics and "dead_weights" not in record.metrics:
-        missing.append("diagnostics")
+        missing.append(DIAGNOSTICS)
     return missing
+
+
+def _check_metric(config: TrialConfig, splits: Splits) -> None:
+    metric = METRICS[config.metric]
+    for name, split in (("validation", splits.val), ("test", splits.test)):
+        if np.ptp(split.labels):
+            continue
+        constant = constant_scores(metric, split.labels, len(splits.task.classes))
+        if math.isnan(metric.measure(split.labels, np.repeat(constant[None], len(split.labels), 0)).value):
+            raise UserError(
+                f"metric={metric.name} needs different labels, and all {len(split.labels):,} of the {name} "
+                "split are the same. Enlarge the split, or choose another metric."
+            )
 
 
 def _is_under(key: str, sections: tuple[str, ...]) -> bool:

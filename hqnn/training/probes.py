@@ -14,7 +14,7 @@ from hqnn.config.models import OwnModelConfig
 from hqnn.config.user_files import ChangedError
 from hqnn.errors import UserError
 from hqnn.machine import total_bytes
-from hqnn.models.classifier import Classifier
+from hqnn.models.base import Model
 from hqnn.training.runtime import Stream, quantum_layers, seeded
 
 # Of the largest output: far above float32's differences between processors.
@@ -24,26 +24,26 @@ _SAMPLES = 3
 _MOST_SECONDS = 10.0
 
 
-def probe_inputs(model: Classifier) -> Tensor:
+def probe_inputs(model: Model) -> Tensor:
     """In [0, 1], like scaled features. Stored outputs depend on them; NumPy keeps this stream fixed."""
     values = np.random.RandomState(0).random_sample((_SAMPLES, *model.shape))
-    return torch.tensor(values, dtype=torch.float32, device=model.config.device)
+    return torch.tensor(values, dtype=torch.float32, device=model.device)
 
 
-def spends_device_time(model: Classifier) -> bool:
+def spends_device_time(model: Model) -> bool:
     return any(not layer.backend.is_simulator for layer in quantum_layers(model))
 
 
 @torch.no_grad()
-def probe_outputs(model: Classifier) -> list[float] | None:
+def probe_outputs(model: Model) -> list[float] | None:
     """Outputs and scores. None where they are random, too costly, or refused by a user's code."""
     passes, counts = [], {layer: layer.executions for layer in quantum_layers(model)}
     try:
         with _exact_circuits(model):
             if spends_device_time(model):
                 return None
-            for stream in range(2 if isinstance(model.config.model, OwnModelConfig) else 1):
-                with seeded(stream, Stream.PROBE, device=model.config.device):
+            for stream in range(2 if isinstance(model.blueprint.keys, OwnModelConfig) else 1):
+                with seeded(stream, Stream.PROBE, device=model.device):
                     outputs = model.eval()(probe_inputs(model))
                 values = torch.cat([outputs.flatten(), model.scores(outputs).flatten()])
                 passes.append(values.nan_to_num(0, 0, 0).tolist())
@@ -66,9 +66,9 @@ def agree(found: Any, recorded: Any) -> bool:
 
 
 @contextmanager
-def _exact_circuits(model: Classifier) -> Iterator[None]:
-    config = model.config
-    if not config.has_circuit or (config.backend.name == "native" and config.shots == "exact"):
+def _exact_circuits(model: Model) -> Iterator[None]:
+    config = model.blueprint.circuit
+    if not model.blueprint.has_circuit or (config.backend.name == "native" and config.shots == "exact"):
         yield
         return
     from hqnn.models.quantum import CircuitBlock, blocks_of
@@ -79,9 +79,9 @@ def _exact_circuits(model: Classifier) -> Iterator[None]:
         for block in layers:
             with seeded(0, Stream.PROBE):
                 twin = CircuitBlock(exact, block.function.n_features, block.inputs_per_sample)
-            twin.to(config.device).load_state_dict(block.state_dict())
+            twin.to(model.device).load_state_dict(block.state_dict())
             if config.backend.name != "native":
-                _check_cost(twin)
+                check_simulable(twin)
             block.layer = twin.layer
         yield
     finally:
@@ -89,8 +89,11 @@ def _exact_circuits(model: Classifier) -> Iterator[None]:
             block.layer = layer
 
 
-def _check_cost(block: Any) -> None:
+def check_simulable(block: Any) -> None:
+    """Refuse a circuit block that the native simulator cannot run on a few samples at little cost."""
+    from hqnn.backends.registry import get_backend
+
     for circuit in block.layer.circuits(block.example_inputs(_SAMPLES)):
-        seconds, size = block.layer.backend.estimate(circuit, False)
+        seconds, size = get_backend("native").estimate(circuit, False)
         if seconds * _SAMPLES * block.inputs_per_sample > _MOST_SECONDS or size > total_bytes() / 4:
             raise UserError("The circuit is too large to simulate.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hqnn.errors import UserError
-from hqnn.models.classifier import Classifier
+from hqnn.models.base import Model
 from hqnn.training.evaluation import predict_scores
 from hqnn.training.probes import probe_inputs, spends_device_time
 from hqnn.training.runtime import DivergedError
@@ -22,7 +22,7 @@ class UnscorableRowError(UserError):
         self.row = rows[0]
 
 
-def score_rows(model: Classifier, features: np.ndarray) -> np.ndarray:
+def score_rows(model: Model, features: np.ndarray) -> np.ndarray:
     """`predict_scores`, with a failure traced to its row."""
     if rows := _not_finite(features):
         raise UnscorableRowError(rows, f"after preprocessing, a value is too large for float32. {_ADVICE}")
@@ -47,7 +47,7 @@ def _not_finite(values: np.ndarray) -> list[int]:
     return np.flatnonzero(~np.isfinite(values).reshape(len(values), -1).all(1)).tolist()
 
 
-def _first_failing(model: Classifier, features: np.ndarray) -> int:
+def _first_failing(model: Model, features: np.ndarray) -> int:
     low, high = 0, len(features)
     while high - low > 1:
         middle = (low + high) // 2
@@ -55,7 +55,7 @@ def _first_failing(model: Classifier, features: np.ndarray) -> int:
     return low
 
 
-def _failure(model: Classifier, features: np.ndarray) -> ValueError | None:
+def _failure(model: Model, features: np.ndarray) -> ValueError | None:
     try:
         predict_scores(model, features)
     except ValueError as error:

@@ -1,85 +1,67 @@
 """A trained model in a trial folder: `weights.safetensors`, and the way back to a torch module."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-from safetensors import safe_open
-from safetensors.torch import save
-from torch import Tensor
 
 from hqnn.config import TrialConfig, load_config
+from hqnn.config.backend import BackendConfig
 from hqnn.config.user_code import references
 from hqnn.errors import UserError
-from hqnn.models.classifier import Classes, Classifier, Shape, build_model
+from hqnn.models.base import Model
 from hqnn.results import TrialRecord, read_trained
-from hqnn.results.files import to_json
+from hqnn.task import Task
 from hqnn.training import first_format
+from hqnn.training.building import new_model, on_backend
 from hqnn.training.fingerprint import changed_files, identify_code
 from hqnn.training.probes import agree, probe_outputs
-from hqnn.training.runtime import Stream, check_device, own_code, quantum_layers, repeatable_threads, seeded
+from hqnn.training.runtime import own_code, repeatable_threads
+from hqnn.training.tensor_files import read_tensors, tensor_bytes
 
 WEIGHTS_FILE = "weights.safetensors"
 
 
-def tensor_bytes(tensors: Mapping[str, Tensor], notes: dict[str, Any]) -> bytes:
-    # Copies, because safetensors refuses tied weights.
-    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    return save(copies, {"hqnn": to_json(notes)})
-
-
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    with safe_open(path, "pt") as file:
-        names = file.keys()
-        return {name: file.get_tensor(name).clone() for name in names}, json.loads(file.metadata()["hqnn"])
-
-
-def weights_bytes(model: Classifier, source: str) -> bytes:
+def weights_bytes(model: Model, source: str) -> bytes:
     """The weights, with what loading checks: the digest of the user's code, and outputs on made-up inputs."""
-    notes = {"shape": model.shape, "classes": model.classes, "source": source}
+    notes = {"shape": model.shape, **model.task.notes(), "source": source}
     return tensor_bytes(model.state_dict(), notes | {"probes": probe_outputs(model)})
 
 
-def new_model(
-    config: TrialConfig, shape: Shape, classes: Classes, study_dir: Path | None = None
-) -> Classifier:
-    """An untrained model, its weights drawn from `config.seed`. Hardware jobs are recorded in `study_dir`."""
-    check_device(config.device)
-    with own_code(config), seeded(config.seed, Stream.WEIGHTS):
-        model = build_model(config, shape, classes)
-    if config.has_circuit and config.backend.is_hardware:
-        from hqnn.backends.configured import make_backend
-        from hqnn.training.hardware import payer
-
-        for layer in quantum_layers(model):
-            layer.set_backend(make_backend(config.backend, study_dir, payer(config)))
-    return model if config.device == "cpu" else model.to(config.device)
-
-
-def on_backend(config: TrialConfig, backend: str) -> TrialConfig:
-    """`config` for evaluating its model on another backend."""
-    return replace(config, backend=config.backend.named(backend), gradient="auto")
-
-
-def load_model(trial_dir: Path | str, *, backend: str | None = None, device: str = "cpu") -> Classifier:
+def load_model(
+    trial_dir: Path | str,
+    *,
+    backend: str | None = None,
+    device: str = "cpu",
+    budget_seconds: float | None = None,
+) -> Model:
     """A finished trial as a torch module in evaluation mode, on its own backend or on `backend`.
 
+    That is a backend's name, or the label of one of the trial's evaluations, such as `lima_x4`.
+    `budget_seconds` replaces the study's limit on hardware time.
+
     It takes preprocessed features, (batch, *model.shape); `model.scores(model(x))` are the confidences
-    of `model.classes`. A trial with a user's circuit, encoding or model runs that user's file.
+    of `model.classes`, or a regression's values. A trial with a user's circuit, encoding or model runs
+    that user's file.
     """
     folder = Path(trial_dir)
     record = read_trained(folder)
     config = replace(load_config(record.config), device=device)
-    config = config if backend is None else on_backend(config, backend)
+    if budget_seconds is not None:
+        config = replace(config, backend=replace(config.backend, budget_seconds=budget_seconds))
+    if backend is not None:
+        config = on_backend(config, _chosen_backend(backend, config.backend, record))
     return restore_model(config, folder, record)
 
 
-def restore_model(config: TrialConfig, folder: Path, record: TrialRecord) -> Classifier:
+def _chosen_backend(name: str, trained_on: BackendConfig, record: TrialRecord) -> BackendConfig:
+    """Only options that training read carry over: the config also has those of the first evaluation."""
+    chosen = record.conditions.get(name.lower()) or BackendConfig(name, **trained_on.deciding_options())
+    return replace(chosen, account=trained_on.account, budget_seconds=trained_on.budget_seconds)
+
+
+def restore_model(config: TrialConfig, folder: Path, record: TrialRecord) -> Model:
     """The model that `config` describes, with a trial folder's weights, if it still gives its outputs."""
     tensors, notes = read_tensors(folder / WEIGHTS_FILE)
-    shape, classes = notes["shape"], notes["classes"]
+    shape, task = notes["shape"], Task.from_notes(notes)
     edited = UserError(
         f"The circuit, encoding or model of {folder} was edited after training, or a file that it reads, so "
         "its weights no longer apply. Undo the edit, or train again."
@@ -90,8 +72,8 @@ def restore_model(config: TrialConfig, folder: Path, record: TrialRecord) -> Cla
         "Train it again."
     )
 
-    def restored(config: TrialConfig) -> Classifier:
-        model = new_model(config, shape, classes, folder.resolve().parent.parent)
+    def restored(config: TrialConfig) -> Model:
+        model = new_model(config, shape, task, folder.resolve().parent.parent)
         try:
             model.load_state_dict(tensors)
         except RuntimeError as error:
@@ -101,11 +83,11 @@ def restore_model(config: TrialConfig, folder: Path, record: TrialRecord) -> Cla
     is_first_format, expected = "probes" not in notes, None
     if references(config):
         with own_code(config) as files:
-            untrained = new_model(replace(config, device="cpu"), shape, classes)
+            untrained = new_model(replace(config, device="cpu"), shape, task)
             if is_first_format:
-                is_same = first_format.code_fingerprint(untrained) == record.fingerprints.get("code")
+                is_same = first_format.code_fingerprint(config, untrained) == record.fingerprints.get("code")
             else:
-                code = identify_code(untrained, files)
+                code = identify_code(config, untrained, files)
                 is_same, expected = code.source == notes["source"], code.files
         if not is_same or changed_files(record.facts.get("files_read", {})):
             raise edited

@@ -12,23 +12,25 @@ from hqnn.config import TrialConfig
 from hqnn.config.user_code import references
 from hqnn.config.user_files import ChangedError, UserFiles
 from hqnn.data import Splits, preprocessing
-from hqnn.models.classifier import Classifier
+from hqnn.models.base import Model
 from hqnn.results import (
     Predictions,
     SplitPredictions,
     TrialRecord,
+    amend_trial,
     find_trial,
     trial_dir,
     write_trial,
 )
-from hqnn.results.folders import RECORD_FILE, FileContent
+from hqnn.results.folders import FileContent
+from hqnn.task import METRICS, constant_scores
+from hqnn.training.building import new_model, on_backend, untrained_model
 from hqnn.training.checkpoint import Checkpoint
-from hqnn.training.evaluation import judge, model_outputs
-from hqnn.training.fitting import fit
-from hqnn.training.loop import OnEpoch
-from hqnn.training.preparation import PreparedTrial, missing_evaluations, prepare_trial, untrained_model
+from hqnn.training.evaluation import Judge, model_outputs
+from hqnn.training.fitting import OnEpoch, fit, weighted
+from hqnn.training.preparation import DIAGNOSTICS, TRAINING, PreparedTrial, missing_evaluations, prepare_trial
 from hqnn.training.runtime import executions, own_code, quantum_layers, repeatable_threads
-from hqnn.training.stored import WEIGHTS_FILE, new_model, on_backend, restore_model, weights_bytes
+from hqnn.training.stored import WEIGHTS_FILE, restore_model, weights_bytes
 
 
 class _HeldOut(NamedTuple):
@@ -37,7 +39,7 @@ class _HeldOut(NamedTuple):
     facts: dict[str, Any]
 
 
-def run_trial(
+def complete_trial(
     config: TrialConfig,
     study_dir: Path | str,
     *,
@@ -58,12 +60,12 @@ def run_trial(
             f"The data or code of trial {trial_id} changed after it was planned. Run the command again."
         )
     record = find_trial(trial_dir(study_dir, prepared.trial_id), "complete")
-    if not record or "training" in missing_evaluations(prepared, record):
+    if not record or TRAINING in missing_evaluations(prepared, record):
         with own_code(prepared.config, prepared.code.files) as read:
             record = _train(prepared, read, study_dir, threads, on_epoch)
     if record.state == "complete":
         for name in missing_evaluations(prepared, record):
-            if name != "training":
+            if name != TRAINING:
                 record = _add_evaluation(name, prepared, record, study_dir, threads)
     return record
 
@@ -73,22 +75,26 @@ def _train(
 ) -> TrialRecord:
     started, config = time.time(), prepared.config
     splits = prepared.splits()
-    model = new_model(config, splits.train.features.shape[1:], splits.classes, study_dir)
+    model = new_model(config, splits.train.features.shape[1:], splits.task, study_dir)
     checkpoint = Checkpoint(study_dir, prepared.trial_id, read if references(config) else None)
-    progress = fit(model, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=checkpoint)
+    progress = fit(
+        model, config, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=checkpoint
+    )
 
-    metrics: dict[str, float] = {"train_seconds": progress.seconds}
+    metrics = {"train_seconds": progress.seconds, "train_cpu_seconds": progress.cpu_seconds}
     facts, predictions, drawing = dict(progress.facts), None, None
     files: dict[str, FileContent] = {}
     counted = executions(model)
     if progress.pruned:
-        metrics |= next(epoch for epoch in reversed(progress.epochs) if "val_accuracy" in epoch)
+        metrics |= next(epoch for epoch in reversed(progress.epochs) if "val_loss" in epoch)
     else:
         with repeatable_threads(threads):
-            train = judge(model, model_outputs(model, splits.train.features), splits.train.labels)
-            predictions, scored, seen = _evaluate(model, splits, progress.val_outputs)
-        metrics |= train.metrics("train") | scored
-        facts |= seen
+            outputs = model_outputs(model, splits.train.features)
+            metrics |= Judge(model, weighted(config, splits.train), "train").metrics(outputs)
+            predictions, scored, seen = _evaluate(model, config, splits, progress.val_outputs)
+        metrics |= scored
+        constant = constant_scores(METRICS[config.metric], splits.train.labels, len(model.classes))
+        facts |= seen | {"constant": constant.tolist(), "positive": splits.task.positive}
     evaluating = progress.val_executions + executions(model) - counted
     metrics |= {
         "circuit_executions": progress.train_executions + evaluating,
@@ -102,10 +108,13 @@ def _train(
     if late := read.unexpected():
         facts["files_read"] = late
     if config.has_circuit:
-        from hqnn.training.survey import draw_circuits
+        from hqnn.training.model_circuits import draw_circuits, weight_facts
 
-        facts["gradient"] = prepared.params["gradient"]
-        drawing = draw_circuits(model, prepared.fingerprints.get("code"))
+        facts["gradient"], code = prepared.params["gradient"], prepared.fingerprints.get("code")
+        drawing = draw_circuits(model, code)
+        if config.control == "none":
+            with repeatable_threads(threads):
+                facts |= weight_facts(model, code)
 
     record = TrialRecord(
         prepared.trial_id,
@@ -123,49 +132,51 @@ def _train(
     return record
 
 
-def _evaluate(model: Classifier, splits: Splits, val_outputs: Tensor | None = None) -> _HeldOut:
+def _evaluate(
+    model: Model, config: TrialConfig, splits: Splits, val_outputs: Tensor | None = None
+) -> _HeldOut:
     parts = []
     metrics: dict[str, float] = {}
     facts: dict[str, Any] = {}
     for name, split, known in (("val", splits.val, val_outputs), ("test", splits.test, None)):
         outputs = model_outputs(model, split.features) if known is None else known
-        judgement = judge(model, outputs, split.labels)
-        metrics |= judgement.metrics(name)
-        facts[f"{name}_confusion"] = judgement.confusion.tolist()
-        parts.append(SplitPredictions(split.ids, split.labels, model.scores(outputs).cpu().numpy()))
+        judge = Judge(model, weighted(config, split), name)
+        metrics |= judge.metrics(outputs)
+        facts |= judge.facts(outputs)
+        parts.append(
+            SplitPredictions(split.ids, split.labels, model.scores(outputs).cpu().numpy(), split.groups)
+        )
     for layer in reversed(quantum_layers(model)):
         facts |= layer.facts()
-    return _HeldOut(Predictions(np.array(splits.classes), *parts), metrics, facts)
+    return _HeldOut(Predictions(np.array(model.classes), *parts), metrics, facts)
 
 
 def _add_evaluation(
-    name: str, prepared: PreparedTrial, record: TrialRecord, study_dir: Path, threads: int | None
+    label: str, prepared: PreparedTrial, record: TrialRecord, study_dir: Path, threads: int | None
 ) -> TrialRecord:
-    """Write the folder again with one more evaluation, so that a failure of the next loses nothing."""
+    """Each is stored at once, so that a failure of the next loses nothing."""
     config, folder = prepared.config, trial_dir(study_dir, record.trial_id)
     splits = prepared.splits()
     facts, added = dict(record.facts), {}
-    if name == "diagnostics":
-        from hqnn.training.survey import diagnose_circuit
+    if label == DIAGNOSTICS:
+        from hqnn.training.model_circuits import diagnose_circuit
 
         with own_code(config, prepared.code.files), repeatable_threads(threads):
             model = untrained_model(config, splits)
             metrics = diagnose_circuit(model, prepared.fingerprints.get("code")).metrics()
     else:
-        model = restore_model(on_backend(config, name), folder, record)
+        backend = config.conditions[label]
+        model = restore_model(on_backend(config, backend), folder, record)
         with repeatable_threads(threads):
-            added[name], scored, seen = _evaluate(model, splits)
+            added[label], scored, seen = _evaluate(model, config, splits)
         scored["circuit_executions"] = executions(model)
-        metrics = {f"{key}/{name}": value for key, value in scored.items()}
-        facts |= {f"{key}/{name}": value for key, value in seen.items()}
-        facts["eval_calibrations"] = facts.get("eval_calibrations", {}) | {
-            name: prepared.eval_calibrations[name]
-        }
+        metrics = {f"{key}/{label}": value for key, value in scored.items()}
+        facts |= {f"{key}/{label}": value for key, value in seen.items()}
+        for name, value in (
+            ("eval_calibrations", prepared.eval_calibrations[label]),
+            ("conditions", {"name": backend.name} | backend.deciding_options()),
+        ):
+            facts[name] = facts.get(name, {}) | {label: value}
     record = replace(record, metrics=record.metrics | metrics, facts=facts, finished=time.time())
-    kept = {
-        path.name: path.read_bytes()
-        for path in folder.iterdir()
-        if path.is_file() and path.name != RECORD_FILE
-    }
-    write_trial(study_dir, record, eval_predictions=added, files=kept)
+    amend_trial(study_dir, record, eval_predictions=added)
     return record

@@ -17,11 +17,14 @@ CANNOT_DECIDE = {
         f"hqnn.{name}"
         for name in ("conf", "prediction", "estimator", "errors", "wording", "machine", "startup")
     ),
-    *(f"ensemble.{name}" for name in ("__init__", "diagnostics", "learned", "rules", "statistics", "tally")),
+    *(
+        f"ensemble.{name}"
+        for name in ("__init__", "diagnostics", "learned", "rules", "statistics", "tally", "values")
+    ),
 }
 ONLY_CIRCUITS = {
     *(f"hqnn.{name}" for name in ("engine", "backends", "tracing", "circuits")),
-    *(f"hqnn.models.{name}" for name in ("layer", "quantum")),
+    *(f"hqnn.models.{name}" for name in ("layer", "quantum", "weights")),
 }
 _LIBRARIES = ("numpy", "torch", "scikit-learn", "pillow")
 _CIRCUIT_LIBRARIES = ("numba", "scipy", "pennylane", "pennylane-lightning")  # Qiskit is in `calibration`

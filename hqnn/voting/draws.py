@@ -11,7 +11,7 @@ def draw_ensembles(members: Sequence[Member], size: int, draws: int, seed: Seque
     """Up to `draws` different ensembles, as rising indexes into `members`.
 
     As in EQV, the variants get as equal a number of copies as `size` allows, a variant's copies go to
-    different devices, and chance decides the rest. No accuracy is looked at.
+    different devices, and chance decides the rest. No score is looked at.
     """
     variants = np.unique([member.variant for member in members], return_inverse=True)[1]
     devices = np.unique([member.device for member in members], return_inverse=True)[1]

@@ -1,19 +1,20 @@
 """Which of a study's trials are members, which stand beside them as controls, and why others are out."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
-from hqnn.config.backend import IDEAL_BACKENDS
+from hqnn.analysis import Design, Result, Role, rank
+from hqnn.analysis.estimates import Repeat
+from hqnn.config.backend import BackendConfig
 from hqnn.errors import UserError
-from hqnn.results import Param, Study, TrialRecord, evaluated_backends, trial_dir
+from hqnn.results import Param, TrialRecord
 from hqnn.voting.options import VoteOptions
 
 # Copies of one variant may differ in these.
-_COPY_KEYS = ("seed", "backend", "device", "trial_id", "gradient", "data.bag", "data.seed")
+_COPY_KEYS = ("seed", "backend", "device", "trial_id", "gradient", "data.bag", "data.seed", "data.fold")
 
 
 class LeftOut(NamedTuple):
@@ -23,29 +24,49 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A trial's predictions on its training backend, or on the one it was `evaluated_on`."""
+    """A trial's predictions on its training backend, or under one of its record's `conditions`."""
 
-    record: TrialRecord
-    folder: Path
-    evaluated_on: str | None = None
+    result: Result
+    condition: str | None = None
+    is_complete = True
+    repeat: Repeat = ()
+
+    @property
+    def record(self) -> TrialRecord:
+        return self.result.record
 
     @cached_property
     def params(self) -> dict[str, Param]:
         return self.record.params | {"device": self.device, "trial_id": self.record.trial_id}
 
-    @property
-    def backend(self) -> str:
-        return self.evaluated_on or str(self.record.params.get("backend", "classical"))
+    @cached_property
+    def backend(self) -> BackendConfig | None:
+        return self.record.conditions[self.condition] if self.condition else self.record.backend
 
     @property
     def is_noisy(self) -> bool:
-        return self.backend not in (*IDEAL_BACKENDS, "classical")
+        return bool(self.backend and self.backend.is_noisy)
 
-    @cached_property
+    @property
     def device(self) -> str:
-        """The backend, with its noise multiplier unless that is 1: `quito`, `quito_x4`."""
-        noise = self.record.params.get("backend.noise", self.record.config.get("backend", {}).get("noise", 1))
-        return f"{self.backend}_x{noise:g}" if self.is_noisy and noise != 1 else self.backend
+        return self.backend.label if self.backend else "classical"
+
+    @property
+    def configuration(self) -> str:
+        """Members compete one by one, and not as the repeats of a configuration."""
+        return f"{self.record.trial_id} {self.device}"
+
+    @property
+    def split(self) -> str:
+        return self.result.split
+
+    @property
+    def validation(self) -> float:
+        return self.result.value(self.result.metric.column("val", self.condition))
+
+    @property
+    def cost(self) -> float:
+        return self.result.cost
 
     @cached_property
     def variant(self) -> str:
@@ -53,11 +74,6 @@ class Member:
             item for item in self.params.items() if not {item[0], item[0].split(".")[0]} & {*_COPY_KEYS}
         )
         return repr(sorted(design))
-
-    @property
-    def val_accuracy(self) -> float:
-        suffix = f"/{self.evaluated_on}" if self.evaluated_on else ""
-        return self.record.metrics.get(f"val_accuracy{suffix}", 0.0)
 
     def order(self) -> tuple[object, ...]:
         """Puts each pool's members side by side, in an order that the time of training cannot change."""
@@ -71,20 +87,18 @@ class Member:
         return LeftOut(self.record.trial_id, reason)
 
 
-def select(study: Study, options: VoteOptions) -> tuple[list[Member], list[Member], list[LeftOut]]:
+def select(design: Design, options: VoteOptions) -> tuple[list[Member], list[Member], list[LeftOut]]:
     """The members, the controls, and the trials that cannot take part. Filtered trials are in none."""
-    outdated = study.outdated()
     left_out, usable = [], []
-    for record in study.trials:
-        trial = Member(record, trial_dir(study.folder, record.trial_id))
+    for record in design.study.trials:
         if record.state != "complete":
-            left_out.append(trial.left_out(f"it is {record.state}, not complete"))
-        elif record.trial_id in outdated:
-            left_out.append(trial.left_out(f"a later run changed its {outdated[record.trial_id]}"))
-        elif options.eval_backends and "backend" in record.params:
-            usable += _evaluations(trial, options.eval_backends, left_out)
+            left_out.append(LeftOut(record.trial_id, f"it is {record.state}, not complete"))
+        elif reason := design.outdated.get(record.trial_id):
+            left_out.append(LeftOut(record.trial_id, f"a later run changed its {reason}"))
+        elif options.eval_backends and record.backend:
+            usable += _evaluations(design.results[record.trial_id], options.eval_backends, left_out)
         else:
-            usable.append(trial)
+            usable.append(Member(design.results[record.trial_id]))
     if usable:
         _check_keys(usable, options)
 
@@ -107,30 +121,24 @@ def select(study: Study, options: VoteOptions) -> tuple[list[Member], list[Membe
 
 
 def best_by_validation(members: Sequence[Member], count: int | None) -> list[Member]:
-    """The top `count`. Specialists all stay: their accuracies answer other questions."""
-    ranked = sorted(members, key=lambda member: (-member.val_accuracy, member.record.trial_id))
-    return [m for m in ranked if not m.record.is_specialist][:count] + [
-        m for m in ranked if m.record.is_specialist
-    ]
+    """The top `count`, or all. Specialists all stay: their scores answer other questions."""
+    if count is None:
+        return list(members)
+    general = [member for member in members if member.result.role is not Role.MEMBER]
+    ranked = [each.repeats[0] for each in rank(general, members[0].result.metric)] or general
+    return ranked[:count] + [member for member in members if member.result.role is Role.MEMBER]
 
 
-def grouped(members: Iterable[Member], keys: Iterable[Hashable]) -> list[list[Member]]:
-    groups: dict[Hashable, list[Member]] = {}
-    for member, key in zip(members, keys, strict=True):
-        groups.setdefault(key, []).append(member)
-    return list(groups.values())
-
-
-def _evaluations(trial: Member, backends: Sequence[str], left_out: list[LeftOut]) -> list[Member]:
-    stored, found = evaluated_backends(trial.folder), []
-    for backend in map(str.lower, backends):
-        if backend in stored:
-            found.append(Member(trial.record, trial.folder, backend))
-        elif backend == trial.backend:
-            found.append(trial)
-        else:
-            left_out.append(trial.left_out(f"it has no predictions on {backend}; add eval_backend={backend}"))
-    return found
+def _evaluations(result: Result, backends: Sequence[str], left_out: list[LeftOut]) -> list[Member]:
+    """A backend's name stands for it with any options, each of which is a device of its own."""
+    offered = [Member(result, name) for name in (*result.record.conditions, None)]
+    found: dict[str, Member] = {}
+    for name in map(str.lower, backends):
+        matching = [each for each in offered if each.backend and name in (each.backend.name, each.device)]
+        if not matching:
+            left_out.append(offered[-1].left_out(f"it has no predictions on {name}; add eval_backend={name}"))
+        found |= {each.device: each for each in reversed(matching)}
+    return list(found.values())
 
 
 def _matches(trial: Member, key: str, wanted: Sequence[object]) -> bool:

@@ -19,7 +19,7 @@ DETAILS_FILE = "vote.json"
 
 def write_vote(study: Study, options: VoteOptions, result: VoteResult) -> list[Path]:
     """Write the tables and the saved ensemble, and log them to MLflow. Returns the files."""
-    columns = [column for column in result.accuracies[0] if column != "by_split"]
+    columns = list(dict.fromkeys(key for row in result.accuracies for key in row if key != "by_split"))
     table = csv_text(columns, result.accuracies)
     tables = {
         name: [{key: None if _is_unknown(value) else value for key, value in row.items()} for row in rows]
@@ -27,6 +27,7 @@ def write_vote(study: Study, options: VoteOptions, result: VoteResult) -> list[P
             ("accuracies", result.accuracies),
             ("comparisons", result.comparisons),
             ("pools", result.pools),
+            ("choices", result.choices),
         )
     }
     left_out = [entry._asdict() for entry in result.left_out]
@@ -47,7 +48,7 @@ def _curves(result: VoteResult) -> dict[str, dict[int, float]]:
     """Metrics with the ensemble size as their step."""
     curves: dict[str, dict[int, float]] = defaultdict(dict)
     for rows, name, metrics in (
-        (result.accuracies, "{rule}", ("test_accuracy", "test_low", "test_high", "val_accuracy")),
+        (result.accuracies, "{rule}", ("test_{metric}", "test_low", "test_high", "val_{metric}")),
         (result.comparisons, "{rule}_minus_{against}", ("difference", "p_value")),
         (result.pools, "members", ("disagreement", "impact_right", "impact_wrong")),
     ):
@@ -55,7 +56,7 @@ def _curves(result: VoteResult) -> dict[str, dict[int, float]]:
             path = "/".join(
                 [*([] if row["group"] == "all" else [row["group"]]), row["pool"], name.format(**row)]
             )
-            for metric in metrics:
+            for metric in (each.format(**row) for each in metrics):
                 if not _is_unknown(row[metric]):
                     curves[f"{path}/{metric}"][row.get("size", 0)] = row[metric]
     return curves

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble import Combiner
+from ensemble import Blend, Combiner
 from hqnn.errors import UserError
 from hqnn.results import trial_dir
 from hqnn.results.files import NewerFormatError, read_json, to_json
@@ -17,12 +17,12 @@ ENSEMBLE_FILE = "ensemble.json"
 
 @dataclass(frozen=True)
 class SavedEnsemble:
-    """Scores are (members, samples, classes), with the members in the order of `trial_dirs`."""
+    """Scores are (members, samples, classes) or (members, samples), in the order of `trial_dirs`."""
 
     study_dir: Path
     trial_ids: list[str]
     classes: list[Any]
-    combiner: Combiner
+    combiner: Combiner | Blend
     description: str
     seed: int = 0
 
@@ -34,12 +34,11 @@ class SavedEnsemble:
     def trial_dirs(self) -> list[Path]:
         return [trial_dir(self.study_dir, trial_id) for trial_id in self.trial_ids]
 
-    def predict(self, scores: np.ndarray) -> np.ndarray:
-        """Indexes into `classes`, (samples,)."""
-        return self.combiner.predict(scores, self.seed)
-
-    def confidences(self, scores: np.ndarray) -> np.ndarray:
-        return self.combiner.confidences(scores)
+    def combine(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The ensemble's scores, and for classes the winners, as indexes into `classes`."""
+        if isinstance(self.combiner, Blend):
+            return self.combiner.predict(scores), None
+        return self.combiner.confidences(scores), self.combiner.predict(scores, self.seed)
 
     def without_idle_members(self) -> "SavedEnsemble":
         """Greedy selection gives most members no weight, and they need not be run."""
@@ -60,7 +59,8 @@ def load_ensemble(path: Path | str) -> SavedEnsemble:
     file = own_path(Path(path) / ENSEMBLE_FILE) if Path(path).is_dir() else Path(path)
     try:
         content = read_json(file)
-        return SavedEnsemble(file.parent, combiner=Combiner.from_dict(content.pop("combiner")), **content)
+        combiner = (Combiner if content["classes"] else Blend).from_dict(content.pop("combiner"))
+        return SavedEnsemble(file.parent, combiner=combiner, **content)
     except NewerFormatError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:

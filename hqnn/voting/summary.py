@@ -1,4 +1,4 @@
-"""Summaries across data splits. Each function gives one row of a table; NaN stands for "unknown"."""
+"""Summaries across splits and folds. Each function gives one row of a table; NaN stands for "unknown"."""
 
 from collections.abc import Mapping, Sequence
 from math import nan
@@ -6,79 +6,109 @@ from typing import Any
 
 import numpy as np
 
-import ensemble
-from hqnn.voting.evaluation import Outcome, Spread
+from ensemble import Interval
+from hqnn.analysis import Measurement, choose_by_split, estimate, rank, statements, verdicts
+from hqnn.analysis.estimates import LEVEL, lead
+from hqnn.analysis.selection import grouped, mean_over_splits
+from hqnn.task import METRICS, Metric
+from hqnn.voting.evaluation import RuleScore, Spread
+from hqnn.wording import count
 
 Row = dict[str, Any]
 
-_PAPER_TEST_SIZE = 30
+
+def tested(outcomes: Sequence[RuleScore]) -> list[Measurement]:
+    return [outcome.test for outcome in outcomes]
 
 
-def accuracy_row(outcomes: Sequence[Outcome]) -> Row:
-    """The 95% interval covers both the finite test set and, given several splits, their scatter."""
-    by_split = [float(outcome.hits.mean()) for outcome in outcomes]
-    across = ensemble.mean_interval(by_split)
-    # Splits of one data set share test samples, and a sample seen twice is no new evidence.
-    distinct = np.unique(np.concatenate([outcome.test_ids for outcome in outcomes])).size
-    within = ensemble.wilson_interval(min(across.estimate, 1.0), distinct)
+def score_row(metric: Metric, outcomes: Sequence[RuleScore]) -> Row:
+    value, low, high = estimate(metric, tested(outcomes)).interval()
+    splits = grouped(outcomes, lambda outcome: outcome.split).values()
+
+    def mean(name: str) -> float:
+        return mean_over_splits(outcomes, lambda outcome: outcome.further[name])
+
+    own = {
+        metric.column("test"): value,
+        "test_low": low,
+        "test_high": high,
+        metric.column("val"): mean_over_splits(outcomes, lambda outcome: outcome.validation),
+    }
+    return (
+        own
+        | {name: mean(name) for name in outcomes[0].further if name not in own}
+        | {
+            "splits": len(splits),
+            "ensembles": sum(len(outcome.drawn) for outcome in outcomes),
+            "metric": metric.name,
+            "by_split": [float(np.mean([outcome.test.value for outcome in split])) for split in splits],
+        }
+    )
+
+
+def lead_row(
+    metric: Metric,
+    ours: Sequence[RuleScore],
+    theirs: Sequence[RuleScore],
+    margin: float,
+    level: float = LEVEL,
+) -> Row:
+    """A positive `difference` is in favour of ours, for a loss too."""
+    found = lead(metric, tested(ours), tested(theirs))
+    interval = found.interval(level)
+    row = dict(zip(("difference", "low", "high"), interval, strict=True))
+    return row | {"p_value": found.p_value(), "verdict": verdicts.verdict(interval, margin)}
+
+
+def tally_row(metric: Metric, ours: Sequence[RuleScore], theirs: Sequence[RuleScore]) -> Row:
+    """Two rules of one size were given the same ensembles; otherwise only the samples pair up."""
+    rivals = {(each.split, each.repeat): each for each in theirs}
+    pairs = [(each, rivals[place]) for each in ours if (place := (each.split, each.repeat)) in rivals]
+    leads = [a.drawn - b.drawn if a.size == b.size > 1 else [a.test.value - b.test.value] for a, b in pairs]
+    signs = np.sign(metric.sign * np.concatenate(leads).round(12))
+    return {name: int((signs == sign).sum()) for name, sign in (("wins", 1), ("ties", 0), ("losses", -1))}
+
+
+def choice_row(
+    metric: Metric, ensembles: Sequence[RuleScore], rivals: Mapping[str, Sequence[RuleScore]], margin: float
+) -> Row:
+    """The rule and the size that validation picks, and how picking anew on each split tests."""
+    best = rank(ensembles, metric)[0].repeats[0]
+    chosen = [each for choice in choose_by_split(ensembles, metric).values() for each in choice.repeats]
+    shared = {
+        name: theirs
+        for name, theirs in rivals.items()
+        if {t.split for t in theirs} & {c.split for c in chosen}
+    }
+    level = verdicts.shared_level(len(shared))
+    against = {name: lead_row(metric, chosen, theirs, margin, level) for name, theirs in shared.items()}
+    interval = estimate(metric, tested(chosen)).interval()
     return {
-        "test_accuracy": across.estimate,
-        "test_low": max(0.0, float(np.fmin(across.low, within.low))),
-        "test_high": min(1.0, float(np.fmax(across.high, within.high))),
-        "val_accuracy": float(np.mean([outcome.val_accuracy for outcome in outcomes])),
-        "test_accuracy_first_30": float(np.mean([o.hits[:_PAPER_TEST_SIZE].mean() for o in outcomes])),
-        "splits": len(outcomes),
-        "ensembles": sum(len(outcome.accuracies) for outcome in outcomes),
-        "by_split": by_split,
+        "metric": metric.name,
+        "rule": best.rule,
+        "size": best.size,
+        **interval._asdict(),
+        "against": against,
     }
-
-
-def comparison_row(first: Mapping[int, Outcome], second: Mapping[int, Outcome]) -> Row:
-    """First minus second. It counts as real only if it shows across test samples and across splits."""
-    pairs = [(first[split], second[split]) for split in first if split in second]
-    test, result = _over_samples(pairs)
-    if len(pairs) > 1:
-        across = ensemble.paired_test(*np.transpose([(a.hits.mean(), b.hits.mean()) for a, b in pairs]))
-        low, high = min(result.low, across.low), max(result.high, across.high)
-        result = ensemble.Comparison(across.difference, low, high, max(result.p_value, across.p_value))
-        test = "t over samples and splits"
-    # Two rules of one size were given the same ensembles; otherwise only the splits pair up.
-    leads = np.concatenate(
-        [
-            a.accuracies - b.accuracies if a.size == b.size > 1 else [a.hits.mean() - b.hits.mean()]
-            for a, b in pairs
-        ]
-    ).round(12)
-    record = {
-        "wins": int((leads > 0).sum()),
-        "ties": int((leads == 0).sum()),
-        "losses": int((leads < 0).sum()),
-    }
-    return result._asdict() | {"test": test} | record
-
-
-def voting_verdict(comparison: Mapping[str, Any]) -> str:
-    """Of plurality against averaging. An unknown p-value is NaN, or None in a stored vote."""
-    if comparison["p_value"] is not None and comparison["p_value"] < 0.05:
-        return "voting wins" if comparison["difference"] > 0 else "averaging wins"
-    return "within noise"
 
 
 def spread_row(spreads: Sequence[Spread]) -> Row:
     """`impact_difference` is wrong minus right, which Qin et al. expect to be positive."""
-    sums = np.array([spread.impact_sums for spread in spreads])
     counts = np.array([spread.impact_counts for spread in spreads])
-    totals = counts.sum(axis=2)
-    with_both = totals.all(axis=1)
-    right, wrong = (sums[with_both] / totals[with_both]).T
-    known = bool(with_both.any())
-    gap = ensemble.paired_test(wrong, right) if known else ensemble.Comparison(nan, nan, nan, nan)
+    with_both = [spread for spread in spreads if spread.impact_counts.sum(axis=1).all()]
+    means = np.array([spread.impact_sums / spread.impact_counts.sum(axis=1) for spread in with_both])
+    gaps = [
+        spread.place._replace(value=wrong - right)
+        for spread, (right, wrong) in zip(with_both, means, strict=True)
+    ]
+    right, wrong = means.mean(axis=0).tolist() if gaps else (nan, nan)
+    gap = estimate(None, gaps).interval() if gaps else Interval(nan, nan, nan)
     return {
         "members": max(spread.members for spread in spreads),
         "disagreement": float(np.mean([spread.disagreement for spread in spreads])),
-        "impact_right": float(right.mean()) if known else nan,
-        "impact_wrong": float(wrong.mean()) if known else nan,
-        "impact_difference": gap.difference,
+        "impact_right": right,
+        "impact_wrong": wrong,
+        "impact_difference": gap.estimate,
         "impact_low": gap.low,
         "impact_high": gap.high,
         "histogram_right": counts[:, 0].sum(axis=0).tolist(),
@@ -86,12 +116,14 @@ def spread_row(spreads: Sequence[Spread]) -> Row:
     }
 
 
-def _over_samples(pairs: Sequence[tuple[Outcome, Outcome]]) -> tuple[str, ensemble.Comparison]:
-    first, second = (np.concatenate([pair[side].hits for pair in pairs]) for side in (0, 1))
-    if len(pairs) == 1 and np.isin([first, second], (0, 1)).all():
-        return "McNemar", ensemble.mcnemar(first, second)
-    sample = np.unique(np.concatenate([pair[0].test_ids for pair in pairs]), return_inverse=True)[1]
-    leads = np.bincount(sample, first - second) / np.bincount(sample)
-    # One imagined win and one loss, as in McNemar's interval: full agreement is not certainty.
-    result = ensemble.paired_test([*leads, 1, 0], [*np.zeros_like(leads), 0, 1])
-    return "t over samples", result._replace(difference=float(leads.mean()))
+def choice_statement(choice: Mapping[str, Any]) -> str:
+    """A row of `choice_row`, in words."""
+    metric = METRICS[choice["metric"]]
+    value, low, high = (metric.show(choice[key]) for key in Interval._fields)
+    rivals = {name.removeprefix("control:"): row["verdict"] for name, row in choice["against"].items()}
+    return (
+        ("" if choice["group"] == "all" else f"For {choice['group']}: ")
+        + f"Validation picks {choice['rule']} over {count(choice['size'], 'member')} ({choice['pool']}). "
+        + f"So chosen, an ensemble has a test {metric.title} of {value} [{low}, {high}]"
+        + (f". It is {statements.standing(rivals)}." if rivals else ".")
+    )

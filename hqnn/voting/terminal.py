@@ -7,7 +7,8 @@ from math import isnan
 from rich.console import Console
 from rich.table import Table
 
-from hqnn.voting.summary import Row, voting_verdict
+from hqnn.task import METRICS
+from hqnn.voting.summary import Row, choice_statement
 from hqnn.voting.vote import VoteResult
 
 _SHOWN_LEFT_OUT = 5
@@ -24,6 +25,8 @@ def print_vote(result: VoteResult) -> None:
         for table in _group_tables(group, accuracies, comparisons, pools):
             console.print(table)
             console.line()
+    for choice in result.choices:
+        console.print(choice_statement(choice), soft_wrap=True)
     by_reason = defaultdict(list)
     for trial_id, reason in result.left_out:
         by_reason[reason].append(trial_id)
@@ -38,12 +41,15 @@ def _group_tables(
     splits = sorted({row["splits"] for row in accuracies})
     span = f"{splits[0]} to {splits[-1]}" if len(splits) > 1 else splits[0]
     extent = "one split" if splits == [1] else f"mean of {span} splits"
-    title = f"Test accuracy in %, with its 95% interval; {extent}"
+    metric = METRICS[accuracies[0]["metric"]]
+    title = f"Test {metric.title}{' in %' * metric.is_percentage}, with its 95% interval; {extent}"
     sizes = sorted({row["size"] for row in accuracies})
     cells: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     for row in accuracies:
-        mean, low, high = (100 * row[key] for key in ("test_accuracy", "test_low", "test_high"))
-        cells[row["pool"], row["rule"]][row["size"]] = f"{mean:.1f} [{low:.0f},{high:.0f}]"
+        interval = [row[key] for key in (metric.column("test"), "test_low", "test_high")]
+        percentages = "{:.1f} [{:.0f},{:.0f}]".format(*(100 * value for value in interval))
+        shown = percentages if metric.is_percentage else "{} [{},{}]".format(*map(metric.show, interval))
+        cells[row["pool"], row["rule"]][row["size"]] = shown
     yield _table(
         title if group == "all" else f"{group}. {title}",
         ["pool", "rule", *(f"size {size}" for size in sizes)],
@@ -52,16 +58,16 @@ def _group_tables(
     against_average = [row for row in comparisons if row["against"] == "average"]
     if against_average:
         yield _table(
-            "Plurality minus average, in points",
+            "Plurality minus average, in points" if metric.is_percentage else "Plurality's lead over average",
             ["pool", "size", "difference", "p", "won/tied/lost", "verdict"],
             [_comparison_cells(row) for row in against_average if row["pool"] == against_average[0]["pool"]],
         )
     if pools:
-        shown = ("disagreement", "impact_right", "impact_wrong")
+        columns = ("disagreement", "impact_right", "impact_wrong")
         yield _table(
             "Members: disagreement, and mean impact factor",
             ["pool", "members", "disagreement", "when right", "when wrong"],
-            [[row["pool"], str(row["members"]), *(_number(row[key]) for key in shown)] for row in pools],
+            [[row["pool"], str(row["members"]), *(_number(row[key]) for key in columns)] for row in pools],
         )
 
 
@@ -69,10 +75,12 @@ def _comparison_cells(row: Row) -> list[str]:
     return [
         row["pool"],
         str(row["size"]),
-        f"{100 * row['difference']:+.2f} [{100 * row['low']:+.2f}, {100 * row['high']:+.2f}]",
+        "{} [{}, {}]".format(
+            *(METRICS[row["metric"]].show_lead(row[key]) for key in ("difference", "low", "high"))
+        ),
         _number(row["p_value"]),
         f"{row['wins']}/{row['ties']}/{row['losses']}",
-        voting_verdict(row),
+        row["verdict"],
     ]
 
 

@@ -1,4 +1,4 @@
-"""A vote over a study: within each data split, then summarised across the splits."""
+"""A vote over a study: on each set of samples, then summarised across the splits and folds."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -6,35 +6,40 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hqnn.analysis import Design, Problem
+from hqnn.analysis.selection import grouped
 from hqnn.errors import UserError
 from hqnn.results import Study, read_study
-from hqnn.results.study import SPLIT_KEYS, TASK_KEYS
 from hqnn.voting import evaluation, summary
-from hqnn.voting.evaluation import GENERAL_TASKS, Outcome, Spread
-from hqnn.voting.members import LeftOut, Member, best_by_validation, grouped, select
+from hqnn.voting.evaluation import GENERAL_QUESTIONS, RuleScore, Scorer, Spread
+from hqnn.voting.members import LeftOut, Member, best_by_validation, select
 from hqnn.voting.options import VoteOptions
-from hqnn.voting.panel import MIXED, Panel, load_panels, same_samples
 from hqnn.voting.saved import SavedEnsemble
+from hqnn.voting.scores import MIXED, MemberScores, load_scores, same_samples
 from hqnn.voting.summary import Row
 
 CONTROLS = "controls"
 
-# Trials that differ in these answer different questions: they are neither mixed nor averaged.
-_PROBLEM_KEYS = (*TASK_KEYS, *SPLIT_KEYS)
+# Members that differ in these had other amounts of data: they are neither mixed nor averaged.
+_SIZE_KEYS = ("data.train", "data.val", "data.test", "data.folds")
 
 
 @dataclass
 class VoteResult:
     """Tables, as lists of rows; docs/ensembles.md describes their columns.
 
-    `saved` is the first group's first pool on its first split, fitted and ready for new data.
+    Attributes:
+        saved: The first group's first pool on its first split, fitted and ready for new data.
+        outcomes: What is behind each row of `accuracies`, by its group, pool, rule and size.
     """
 
     accuracies: list[Row] = field(default_factory=list)
     comparisons: list[Row] = field(default_factory=list)
     pools: list[Row] = field(default_factory=list)
+    choices: list[Row] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     saved: SavedEnsemble | None = None
+    outcomes: dict[tuple[str, str, str, int], list[RuleScore]] = field(default_factory=dict, repr=False)
 
 
 def vote_study(study: Study | Path | str, **options: Any) -> VoteResult:
@@ -44,24 +49,29 @@ def vote_study(study: Study | Path | str, **options: Any) -> VoteResult:
     pandas.DataFrame(result.accuracies)
     """
     chosen = VoteOptions(**options)
-    study = study if isinstance(study, Study) else read_study(study)
-    members, controls, left_out = select(study, chosen)
+    design = Design(study := study if isinstance(study, Study) else read_study(study))
+    members, controls, left_out = select(design, chosen)
     result = VoteResult(left_out=left_out)
-    keys = tuple(dict.fromkeys((*_PROBLEM_KEYS, *chosen.by)))
-    named = [key for key in keys if key in chosen.by or len({m.params.get(key) for m in members}) > 1]
-    members.sort(key=lambda member: [_rank(value) for value in member.values((*keys, "data.seed"))])
-    for group in grouped(members, (member.values(keys) for member in members)):
-        first = group[0].params
-        name = " ".join(f"{key}={first[key]}" for key in named if key in first) or "all"
-        beside = [c for c in controls if all(c.params.get(k, first.get(k)) == first.get(k) for k in keys)]
-        _GroupVote(name, study.folder, chosen, result).run(group, beside)
+    keys = tuple(dict.fromkeys((*_SIZE_KEYS, *chosen.by)))
+    members.sort(
+        key=lambda member: [_rank(value) for value in member.values((*keys, "data.seed", "data.fold"))]
+    )
+    by_problem = grouped(members, lambda member: member.result.problem)
+    for problem in design.problems:
+        own = by_problem.get(problem.key, [])
+        named = [key for key in keys if key in chosen.by or len({m.params.get(key) for m in own}) > 1]
+        for group in grouped(own, lambda member: member.values(keys)).values():
+            first = group[0].params
+            parts = [problem.label * (len(by_problem) > 1), *(f"{k}={first[k]}" for k in named if k in first)]
+            beside = [c for c in controls if all(c.params.get(k, first.get(k)) == first.get(k) for k in keys)]
+            _GroupVote(" ".join(parts).strip() or "all", problem, chosen, result).run(group, beside)
 
-    if not any(row["rule"] in chosen.rules for row in result.accuracies):
+    if not result.choices:
         reasons = Counter(reason for _, reason in left_out)
         raise UserError(
             f"{study.folder} has no ensemble to vote with ({len(members)} of {len(study.trials)} trials are "
             "members). It takes two or more complete trials with the same data and data.seed; quilt and "
-            "one_vs_one take a member for every class or pair."
+            "one_vs_one take a member for every class or pair, and a regression takes an averaging rule."
             + "".join(f"\n  {count} left out: {reason}" for reason, count in reasons.most_common(5))
         )
     if chosen.save and not result.saved and not chosen.eval_backends:
@@ -72,61 +82,66 @@ def vote_study(study: Study | Path | str, **options: Any) -> VoteResult:
 class _GroupVote:
     """Members that answer one question, on any number of splits."""
 
-    def __init__(self, name: str, folder: Path, options: VoteOptions, result: VoteResult) -> None:
-        self.name, self.folder, self.options, self.result = name, folder, options, result
-        self.outcomes: dict[tuple[str, str, int], dict[int, Outcome]] = defaultdict(dict)
+    def __init__(self, name: str, problem: Problem, options: VoteOptions, result: VoteResult) -> None:
+        self.name, self.problem, self.options, self.result = name, problem, options, result
+        self.outcomes: dict[tuple[str, str, int], list[RuleScore]] = defaultdict(list)
         self.spreads: dict[str, list[Spread]] = defaultdict(list)
-        self.splits = 0
+        self.voted: list[Member] = []  # one of each set of samples
 
     def run(self, members: list[Member], controls: list[Member]) -> None:
-        for alike in grouped(members, map(_split_key, members)):
-            beside = [control for control in controls if _split_key(control) == _split_key(alike[0])]
-            for panel in load_panels(best_by_validation(alike, self.options.top), self.result.left_out):
-                if self._vote(panel):
-                    self._add_controls(panel, beside)
-                    self.splits += 1
-                del panel  # or two splits' scores would be in memory at once
-        self._summarise()
+        design = self.problem.design
+        for place, alike in grouped(members, _samples_key).items():
+            beside = [control for control in controls if _samples_key(control) == place]
+            for scores in load_scores(
+                design, best_by_validation(alike, self.options.top), self.result.left_out
+            ):
+                scorer = Scorer(design, scores, self.options, len(self.voted))
+                if self._vote(scorer, scores):
+                    self._add_controls(scorer, scores, beside)
+                    self.voted.append(scores.members[0])
+                del scores  # or two splits' scores would be in memory at once
+        if self.voted:
+            self._summarise()
 
-    def _vote(self, panel: Panel) -> bool:
-        if len(panel.members) == 1 and not panel.members[0].record.is_specialist:
+    def _vote(self, scorer: Scorer, scores: MemberScores) -> bool:
+        if len(scores.members) == 1 and not scores.members[0].record.is_specialist:
             reason = "no other member has the same classes and validation and test samples"
-            self.result.left_out.append(panel.members[0].left_out(reason))
+            self.result.left_out.append(scores.members[0].left_out(reason))
             return False
         used: set[Member] = set()
-        for name, pool in panel.pools():
-            outcomes = list(evaluation.rule_outcomes(pool, self.options, self.splits))
-            general = pool.with_tasks(*GENERAL_TASKS)
+        for name, pool in scores.pools():
+            outcomes = list(scorer.rule_outcomes(pool))
+            general = pool.asked(*GENERAL_QUESTIONS)
             if general.members:
-                outcomes += evaluation.single_outcomes(general, "single_best", "single_mean")
-                self.spreads[name].append(evaluation.spread(general))
-            self._add(name, outcomes)
+                best = general.take([general.members.index(best_by_validation(general.members, 1)[0])])
+                outcomes += [scorer.singles("single_mean", general), scorer.singles("single_best", best)]
+                if general.has_classes:
+                    self.spreads[name].append(scorer.spread(general))
+            for outcome in outcomes:
+                self.outcomes[name, outcome.rule, outcome.size].append(outcome)
             used.update(general.members)
             for rule in self.options.rules:
                 if voters := evaluation.voters(pool, rule):
                     used.update(voters.members)
                     self._offer_to_save(name, rule, voters)
         reason = "its rule was not asked for, or lacks a member for some class or pair"
-        self.result.left_out += [member.left_out(reason) for member in panel.members if member not in used]
+        self.result.left_out += [member.left_out(reason) for member in scores.members if member not in used]
         return bool(used)
 
-    def _add_controls(self, panel: Panel, controls: Sequence[Member]) -> None:
-        for alike in grouped(controls, (control.record.control_name for control in controls)):
-            rule = f"control:{alike[0].record.control_name}"
-            for best in load_panels(best_by_validation(alike, 1), self.result.left_out):
-                if same_samples(best.samples, panel.samples):
-                    self._add(CONTROLS, list(evaluation.single_outcomes(best, rule)))
+    def _add_controls(self, scorer: Scorer, scores: MemberScores, controls: Sequence[Member]) -> None:
+        for name, alike in grouped(
+            controls, lambda control: f"control:{control.record.control_name}"
+        ).items():
+            for best in load_scores(self.problem.design, best_by_validation(alike, 1), self.result.left_out):
+                if same_samples(best.samples, scores.samples):
+                    self.outcomes[CONTROLS, name, 1].append(scorer.singles(name, best))
 
-    def _add(self, pool: str, outcomes: Sequence[Outcome]) -> None:
-        for outcome in outcomes:
-            self.outcomes[pool, outcome.rule, outcome.size][self.splits] = outcome
-
-    def _offer_to_save(self, pool: str, rule: str, voters: Panel) -> None:
+    def _offer_to_save(self, pool: str, rule: str, voters: MemberScores) -> None:
         # `hqnn predict` runs each member on its training backend, which is not what such a vote saw.
         if self.result.saved or self.options.eval_backends or self.options.save not in (None, rule):
             return
         self.result.saved = SavedEnsemble(
-            self.folder,
+            self.problem.design.study.folder,
             [member.record.trial_id for member in voters.members],
             voters.samples.classes.tolist(),
             evaluation.fit(voters, rule),
@@ -135,25 +150,36 @@ class _GroupVote:
         ).without_idle_members()
 
     def _summarise(self) -> None:
+        metric, result = self.problem.metric, self.result
+        margin = self.problem.margin([member.result for member in self.voted])
         in_order = sorted(self.outcomes, key=lambda k: (k[0] != MIXED, k[0] == CONTROLS, k[0], k[2]))
+        compared = "plurality" if self.spreads else "average"
         for pool, rule, size in in_order:
-            outcomes = self.outcomes[pool, rule, size]
+            outcomes = result.outcomes[self.name, pool, rule, size] = self.outcomes[pool, rule, size]
             place = {"group": self.name, "pool": pool, "rule": rule, "size": size}
-            self.result.accuracies.append(place | summary.accuracy_row(list(outcomes.values())))
+            result.accuracies.append(place | summary.score_row(metric, outcomes))
             rivals = (("average", size), ("single_mean", 1), ("single_best", 1))
-            for rival, rival_size in rivals if rule == "plurality" else ():
-                if theirs := self.outcomes.get((pool, rival, rival_size)):
-                    row = place | {"against": rival} | summary.comparison_row(outcomes, theirs)
-                    self.result.comparisons.append(row)
+            for rival, rival_size in rivals if rule == compared else ():
+                if rival != rule and (theirs := self.outcomes.get((pool, rival, rival_size))):
+                    found = summary.lead_row(metric, outcomes, theirs, margin)
+                    tally = summary.tally_row(metric, outcomes, theirs)
+                    result.comparisons.append(
+                        place | {"against": rival, "metric": metric.name} | found | tally
+                    )
         for pool in sorted(self.spreads, key=lambda pool: (pool != MIXED, pool)):
-            self.result.pools.append(
-                {"group": self.name, "pool": pool} | summary.spread_row(self.spreads[pool])
-            )
+            result.pools.append({"group": self.name, "pool": pool} | summary.spread_row(self.spreads[pool]))
+
+        if ensembles := [key for key in in_order if key[1] in self.options.rules]:
+            widest = ensembles[0][0]
+            own = [each for key in ensembles if key[0] == widest for each in self.outcomes[key]]
+            singles = [key for key in in_order if key[0] == CONTROLS or key[:2] == (widest, "single_best")]
+            choice = summary.choice_row(metric, own, {key[1]: self.outcomes[key] for key in singles}, margin)
+            result.choices.append({"group": self.name, "problem": self.problem.key, "pool": widest} | choice)
 
 
-def _split_key(member: Member) -> Hashable:
-    """Tells splits apart before any scores are read. Loading checks the samples themselves."""
-    return member.record.fingerprints.get("holdout") or member.params.get("data.seed")
+def _samples_key(member: Member) -> Hashable:
+    """Tells sets of samples apart before any scores are read. Loading checks the samples themselves."""
+    return member.result.problem, member.record.fingerprints.get("holdout") or member.params.get("data.seed")
 
 
 def _rank(value: object) -> tuple[float, str]:

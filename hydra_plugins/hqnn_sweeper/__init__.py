@@ -18,8 +18,9 @@ class HqnnSweeper(Sweeper):
         self.master = config
 
     def sweep(self, arguments: list[str]) -> Any:
-        from hqnn.sweep.composition import Composer
+        from hqnn.sweep.composing.composition import Composer
+        from hqnn.sweep.composing.hydra_setup import Callbacks
         from hqnn.sweep.driver import Sweep
 
         composer = Composer(arguments, self.loader, self.master.hydra.job.config_name)
-        return Sweep(composer, self.master).run(arguments)
+        return Sweep(composer, self.master, Callbacks(self.master)).run(arguments)

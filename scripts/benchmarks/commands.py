@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 from two_sizes import Row, Size, print_table, run
 
-_ONE_EPOCH = "trainer.epochs=1 trainer.batch_size=64"
+_ONE_EPOCH = "trainer=paper trainer.epochs=1 trainer.batch_size=64"
 _TABLE = "model=vqc data=csv data.path=table.csv data.label=class"
 _CALL = """
 import time
@@ -42,7 +42,8 @@ def time_commands(folder: Path, size: Size) -> Iterator[Row]:
         return next((folder / "outputs" / study / "trials").iterdir()).relative_to(folder)
 
     images, rows, trials = f"{size.images:,} images", f"{size.rows:,} rows", f"{9 * size.factor} trials"
-    layers, grid = 3 * size.factor, f"circuit=basic,strong,random seed=range({3 * size.factor})"
+    layers = 3 * size.factor
+    grid = f"trainer=paper circuit=basic,strong,random seed=range({3 * size.factor})"
     for compiling in ("inspect", "shots=7 trainer.epochs=1 study=warm"):
         hqnn("", "", compiling)
     yield hqnn("`hqnn`, one epoch of `vqc`", rows, f"study=table {_TABLE} {_ONE_EPOCH}")
@@ -70,7 +71,7 @@ def time_commands(folder: Path, size: Size) -> Iterator[Row]:
         yield call(f"`{name}`", trials, f"hqnn.{name}('outputs/grid')")
     yield call("`predict`, DataFrame", rows, f"hqnn.predict('{table}', frame)")
     yield call("`predict`, array", images, f"hqnn.predict('{idx_trial}', images)")
-    hqnn("", "", f"study=deep layers={layers} trainer.epochs=1")
+    hqnn("", "", f"study=deep layers={layers} trainer=paper trainer.epochs=1")
     yield call("`load_model`", f"{layers} layers", f"hqnn.load_model('{only_trial('deep')}')")
     classifier = "hqnn.HybridClassifier(epochs=1, batch_size=64)"
     yield call("`HybridClassifier.fit`, one epoch", rows, f"{classifier}.fit(X, y)")
@@ -83,9 +84,10 @@ def time_ui(folder: Path) -> tuple[float, float]:
     command = [sys.executable, "-m", "hqnn", "ui", "--mlflow-port", "0", "--optuna-port", "0"]
     with psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
         next(line for line in server.stdout if line.startswith("Ctrl-C"))
-        found = time.perf_counter() - start, server.memory_info().rss / 1e6
+        seconds = time.perf_counter() - start
+        memory = sum(process.memory_info().rss for process in (server, *server.children(recursive=True)))
         server.terminate()
-    return found
+    return seconds, memory / 1e6
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from synthetic_study import PAPER_GRID, grid, made_up_trials
 
-from hqnn.results import Predictions, TrialRecord, trial_dir, write_trial
+from hqnn.results import Predictions, Study, TrialRecord, trial_dir, write_trial
 from hqnn.results.mlflow.database import ensure_database
 from hqnn.results.mlflow.remote import RemoteStore
 from hqnn.results.mlflow.trials import trial_run
@@ -26,7 +26,7 @@ _CLIENT_TRIALS = 50
 
 def time_views(study: Path, trials: list[tuple[TrialRecord, Predictions]]) -> float:
     start = time.perf_counter()
-    with StudyViews(study) as views:
+    with StudyViews(Study(study, [], [], [])) as views:
         for record, predictions in trials:
             write_trial(study, record, predictions)
             views.add(record)

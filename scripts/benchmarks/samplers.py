@@ -14,9 +14,9 @@ from statistics import fmean, median
 import yaml
 
 from hqnn.results.optuna.quiet import quiet
-from hqnn.sweep.composition import CONF_DIR
-from hqnn.sweep.sampling import Proposer
-from hqnn.sweep.space import Axis, count_cells
+from hqnn.sweep.composing.composition import CONF_DIR
+from hqnn.sweep.composing.space import Axis, count_cells
+from hqnn.sweep.scheduling.sampling import Proposer
 
 SAMPLERS = ("random", "qmc", "tpe", "gp", "cmaes", "nsgaii")
 
@@ -32,7 +32,7 @@ def read_grid(path: Path, keys: list[str]) -> dict[tuple, float]:
 
 
 def trials_needed(grid: dict[tuple, float], axes: list[Axis], sampler: dict, target: float) -> int:
-    proposer, count = Proposer(axes, sampler, ["val_accuracy"]), 0
+    proposer, count = Proposer(axes, sampler, ["maximize"]), 0
     while asked := proposer.propose():
         count += 1
         accuracy = grid[tuple(proposer.cell(asked.params).values())]

@@ -21,9 +21,9 @@ from typing import NamedTuple
 
 import psutil
 
-from hqnn.sweep.composition import CONF_DIR
+from hqnn.sweep.composing.composition import CONF_DIR
 
-TINY = ["model=linear", "data=moons", "data.samples=60", "trainer.epochs=1"]
+TINY = ["model=linear", "data=moons", "data.samples=60", "trainer=paper", "trainer.epochs=1"]
 FEW = 5  # the run whose time is taken off, with the start-up that it holds
 
 
@@ -68,7 +68,7 @@ def stock(trials: int, venv: Path) -> Run:
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         packages = ["hydra-core", "hydra-optuna-sweeper", "mlflow"]
         subprocess.run([venv / "bin/pip", "install", "--quiet", *packages], check=True)
-        shutil.copytree(CONF_DIR, venv / "conf", ignore=shutil.ignore_patterns("hydra"))
+    shutil.copytree(CONF_DIR, venv / "conf", ignore=shutil.ignore_patterns("hydra"), dirs_exist_ok=True)
     script = Path(__file__).resolve().with_name("sweeper_stock.py")
     sweeper = ["hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "hydra.sweeper.n_jobs=1"]
     sweep = [*sweeper, f"hydra.sweeper.n_trials={trials}", *TINY, f"seed=range(0,{trials})"]
@@ -107,7 +107,12 @@ def main() -> None:
                 f"parent {run.parent_mb:.0f} MB, worker {run.worker_mb:.0f} MB"
             )
     if "workers" in options.parts:
-        grid = ("circuit=basic,strong,random", "shots=1024", f"seed=range({max(1, trials // 10)})")
+        grid = (
+            "trainer=paper",
+            "circuit=basic,strong,random",
+            "shots=1024",
+            f"seed=range({max(1, trials // 10)})",
+        )
         ours("shots=1024", "trainer.epochs=1")  # compiles the kernels
         one, two = ours(*grid), ours(*grid, workers=2)
         print(f"One worker {one.seconds:.1f} s, two {two.seconds:.1f} s: {one.seconds / two.seconds:.2f}x")

@@ -49,6 +49,7 @@ def made_up_trials(
             "val_accuracy": float(val.correct.mean()),
             "test_accuracy": float(test.correct.mean()),
             "train_seconds": size / 50 * rng.uniform(0.9, 1.1),
+            "train_cpu_seconds": size / 50 * rng.uniform(0.9, 1.1),
             "circuit_executions": 1000 * size if "circuit" in params else 0,
         }
         epochs = [

@@ -2,7 +2,8 @@
 
     python scripts/benchmarks/trials.py [OVERRIDES ...]
 
-Each argument is one trial's overrides, such as "qubits=9 shots=100". Imports and kernel loading are left out.
+Each argument is one trial's overrides of trainer=paper, such as "qubits=9 shots=100". Imports and kernel
+loading are left out.
 """
 
 import argparse
@@ -10,8 +11,8 @@ import resource
 import tempfile
 import time
 
-from hqnn.sweep.composition import compose_config
-from hqnn.training import prepare_trial, run_trial
+from hqnn.sweep.composing.composition import compose_config
+from hqnn.training import complete_trial, prepare_trial
 
 CASES = [
     "qubits=4",
@@ -21,8 +22,8 @@ CASES = [
     "qubits=16 shots=1024",
     "model=dressed qubits=8",
     "data.classes=null data.train=4000 data.val=500 data.test=500 trainer.batch_size=50",
-    "model=mlp control=tuned",
-    "model=cnn control=tuned",
+    "model=mlp control=tuned trainer=converge trainer.max_epochs=60 tuning=4",
+    "model=cnn control=tuned trainer=converge trainer.max_epochs=60 tuning=4",
     "model=svm",
 ]
 
@@ -37,11 +38,11 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as study:
         for warming in (["shots=7", "trainer.epochs=1"], ["model=svm", "seed=99"]):
-            run_trial(compose_config(warming), study)
+            complete_trial(compose_config(warming), study)
         for case in cases:
-            config = compose_config(case.split())
+            config = compose_config(["trainer=paper", *case.split()])
             start = time.perf_counter()
-            metrics = run_trial(config, study, threads=1).metrics
+            metrics = complete_trial(config, study, threads=1).metrics
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
             print(
                 f"| `{case}` | {time.perf_counter() - start:.2f} | {metrics['train_seconds']:.2f} "

@@ -10,7 +10,7 @@ import pytest
 
 from hqnn.config import TrialConfig, canonical_config, flat_params, load_config
 from hqnn.errors import UserError
-from hqnn.sweep.composition import compose_config
+from hqnn.sweep.composing.composition import compose_config
 from hqnn.training.controls import control_configs
 
 CONF = Path(__file__).parents[2] / "conf"
@@ -42,6 +42,26 @@ CONF = Path(__file__).parents[2] / "conf"
         ({"device": "gpu"}, "device=gpu: should be cpu, cuda or cuda:N"),
         ({"study": "../up"}, "should be a folder's name"),
         ({"model": "mlp", "control": "frozen"}, "control=frozen needs a circuit"),
+        ({"task": "regresion"}, "task=regresion: should be 'classification' or 'regression'"),
+        ({"metric": "auc"}, "metric=auc: should be one of auto, accuracy, balanced_accuracy, f1, roc_auc"),
+        ({"metric": "rmse"}, "It is for task=regression"),
+        ({"metric": "f1", "task": "regression"}, "metric=f1: should be one of auto, rmse, mae, r2"),
+        ({"metric": ["f1", "accuracy"]}, "metric=['f1', 'accuracy']: should be a valid string"),
+        ({"tuning": 0}, "tuning=0: should be greater than or equal to 1"),
+        ({"tuning": 13}, "tuning=13: should be less than or equal to 12"),
+        ({"trainer": {"max_epochs": 0}}, "trainer.max_epochs=0: should be greater than or equal to 1"),
+        ({"trainer": {"patience": -1}}, "trainer.patience=-1: should be greater than or equal to 1"),
+        ({"trainer": {"epochs": "auto"}}, "trainer.epochs=auto: should be a valid integer"),
+        ({"trainer": {"class_weight": True}}, "class_weight=True: should be 'auto', 'balanced' or 'none'"),
+        ({"task": "regression", "trainer": {"class_weight": "balanced"}}, "balanced is about classes"),
+        ({"task": "regression", "model": {"name": "vqc", "task": "bits"}}, "task=bits is about classes"),
+        ({"data": {"folds": 1}}, "data.folds=1: should be greater than or equal to 2"),
+        ({"data": {"folds": 2.5}}, "data.folds=2.5: should be a valid integer"),
+        ({"data": {"folds": 3, "fold": 3}}, "data.fold=3: should be from 0 to 2"),
+        ({"data": {"fold": 0}}, "data.fold=0: needs data.folds"),
+        ({"data": {"group": "ward"}}, "data.group=ward is for data=csv, not data=mnist"),
+        ({"data": {"time": "day"}}, "data.time=day is for data=csv, not data=mnist"),
+        ({"data": {"group": ["a", "b"]}}, "data.group=['a', 'b']: should be a valid string"),
     ],
 )
 def test_bad_values_are_named(mapping, message):
@@ -98,7 +118,11 @@ def test_keys_that_cannot_matter_are_dropped():
     assert params(circuit={"name": "basic", "seed": 1, "topology": "ring"}) == params(circuit="basic")
     assert params(encoding={"name": "amplitude", "scale": 1}) == params(encoding="amplitude")
     assert params(backend={"noise": 2}) == params()
-    assert params(backend={"noise": 2}, eval_backend="lima")["backend.noise"] == 2
+    assert params(backend={"noise": 2}, eval_backend="lima") == params()
+    assert params(backend={"name": "lima", "noise": 2})["backend.noise"] == 2
+    assert params(trainer={"epochs": 2, "patience": 3, "max_epochs": 9}) == params(trainer={"epochs": 2})
+    assert params(model="forest", trainer={"epochs": 2, "lr": 1}) == params(model="forest")
+    assert params(tuning=2) == params() and params(model="svm", tuning=2) != params(model="svm")
     assert params(circuit={"name": "random", "seed": 1})["circuit.seed"] == 1
 
 
@@ -110,9 +134,16 @@ def test_cells_share_the_controls_that_do_not_depend_on_them():
     ]
     distinct = {repr(control): control.control for cell in cells for control in control_configs(cell)}
     counts = {kind: [*distinct.values()].count(kind) for kind in distinct.values()}
-    assert counts == {"frozen": 4, "unentangled": 4, "classical": 2, "tuned": 4}
+    assert counts == {"frozen": 4, "unentangled": 4, "classical": 2, "tuned": 6}
     on_a_table = control_configs(load_config({"model": "dressed", "data": "moons"}))
-    assert [c.model.name for c in on_a_table if c.control == "tuned"] == ["linear", "mlp", "svm"]
+    tuned = [each.model.name for each in on_a_table if each.control == "tuned"]
+    assert tuned == ["linear", "mlp", "svm", "forest", "boosting"]
+
+
+@pytest.mark.parametrize(("rivals", "settings"), [(1, 1), (5, 5), (40, 12)])
+def test_controls_try_as_many_settings_as_configurations_compete(rivals, settings):
+    controls = control_configs(load_config({"model": "dressed", "data": "moons"}), rivals)
+    assert {each.tuning for each in controls if each.control == "tuned"} == {settings}
 
 
 def test_checking_a_config_loads_nothing_heavy():

@@ -28,7 +28,7 @@ def assert_holds(splits, images, labels=LABELS):
     assert sorted([*splits.train.ids, *splits.val.ids, *splits.test.ids]) == list(range(len(images)))
     for split in (splits.train, splits.val, splits.test):
         np.testing.assert_allclose(split.features, images[split.ids] / 255, atol=1e-6)
-        assert [splits.classes[label] for label in split.labels] == labels[split.ids].tolist()
+        assert [splits.task.classes[label] for label in split.labels] == labels[split.ids].tolist()
 
 
 def idx(array):
@@ -69,7 +69,7 @@ def test_arrays_keep_their_own_splits(tmp_path):
     [
         ({"a": GREY, "b": LABELS}, "holds the arrays 'a', 'b'"),
         ({"x": GREY, "y": LABELS[1:]}, "30 train samples but 29 labels"),
-        ({"x": GREY, "y": LABELS / 2}, "label 1 is 0.5"),
+        ({"x": GREY, "y": np.where(np.arange(30) == 1, np.nan, LABELS)}, "label 1 is nan"),
         ({"x": GREY, "y": LABELS.astype(object)}, "plain numbers or text"),
         ({"x": GREY * np.nan, "y": LABELS}, r"nan at index \[0, 0, 0\]"),
         ({"x": GREY, "y": LABELS * 0}, "two or more classes"),
@@ -128,7 +128,7 @@ def test_folders_keep_their_own_test_part(tmp_path):
     save_images(tmp_path / "test", GREY[24:], labels[24:])
     splits = load("images", tmp_path)
     assert_holds(splits, GREY[:, None], labels)
-    assert (splits.classes, sorted(splits.test.ids)) == ((2, 10), list(range(24, 30)))
+    assert (splits.task.classes, sorted(splits.test.ids)) == ((2, 10), list(range(24, 30)))
 
 
 def test_images_of_mixed_sizes_and_kinds_get_one_shape(tmp_path):
@@ -156,9 +156,9 @@ def test_an_image_is_decoded_as_a_viewer_shows_it(tmp_path):
 
 def test_changed_broken_and_stray_images_are_noticed(tmp_path):
     save_images(tmp_path, GREY, LABELS)
-    before = load("images", tmp_path).fingerprint
+    before = load("images", tmp_path).fingerprints["data"]
     Image.new("L", (8, 6)).save(tmp_path / "0" / "00.png")
-    assert load("images", tmp_path).fingerprint != before
+    assert load("images", tmp_path).fingerprints["data"] != before
     (tmp_path / "0" / "00.png").write_text("broken")
     with pytest.raises(UserError, match=r"00\.png cannot be read"):
         load("images", tmp_path)
@@ -169,12 +169,13 @@ def test_changed_broken_and_stray_images_are_noticed(tmp_path):
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits", *SYNTHETIC_SOURCES])
 def test_built_in_sets_can_be_learned(name):
-    from sklearn.svm import SVC
+    from sklearn.svm import SVC, SVR
 
-    splits = load_splits(DataConfig(name))
+    task, machine = ("regression", SVR()) if name == "sine" else ("classification", SVC())
+    splits = load_splits(DataConfig(name), task)
     train, test = (split.features.reshape(len(split.ids), -1) for split in (splits.train, splits.test))
     assert (train.min(), train.max()) == (0, 1)
-    assert SVC().fit(train, splits.train.labels).score(test, splits.test.labels) > 0.88
+    assert machine.fit(train, splits.train.labels).score(test, splits.test.labels) > 0.88
 
 
 @pytest.fixture

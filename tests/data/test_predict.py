@@ -14,14 +14,14 @@ from hqnn.config import load_config
 from hqnn.errors import UserError
 from hqnn.results import read_predictions, trial_dir
 from hqnn.results.folders import RECORD_FILE
-from hqnn.training import run_trial
+from hqnn.training import complete_trial
 
 TRAINER = {"epochs": 2, "batch_size": 10, "lr": 0.05}
 
 
 def train(study, data, model="linear", **settings):
     config = load_config({"model": model, "data": data, "trainer": TRAINER, **settings})
-    return trial_dir(study, run_trial(config, study).trial_id)
+    return trial_dir(study, complete_trial(config, study).trial_id)
 
 
 def printed(capsys, *arguments):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hqnn.config import load_config
 from hqnn.config.data import SOURCES, DataConfig
 from hqnn.data import load_splits
+from hqnn.data.dataset import Dataset
 from hqnn.data.splitting import split_rows
 from hqnn.errors import UserError
 
@@ -35,11 +36,11 @@ def test_embedded_mnist_holds_the_images_of_its_ids():
 
     rows = np.loadtxt(DATA_PATH, np.uint8, delimiter=",")
     splits = load_splits(replace(MNIST, classes=(9, 1)))
-    assert splits.classes == (1, 9)
+    assert splits.task.classes == (1, 9)
     for split in (splits.train, splits.val, splits.test):
         assert split.features.shape == (100, 1, 28, 28)
         np.testing.assert_allclose(split.features.reshape(100, -1), rows[split.ids, :-1] / 255, atol=1e-7)
-        assert np.array(splits.classes)[split.labels].tolist() == rows[split.ids, -1].tolist()
+        assert np.array(splits.task.classes)[split.labels].tolist() == rows[split.ids, -1].tolist()
         assert np.bincount(split.labels).tolist() == [50, 50]
 
 
@@ -59,7 +60,8 @@ def test_enlarging_one_split_extends_it_and_leaves_the_others(name, size):
 )
 def test_splits_are_disjoint_and_stratified(counts, shares, seed):
     labels = np.repeat(np.arange(len(counts)), counts)
-    rows = split_rows(labels, {}, DataConfig(seed=seed, **dict(zip(NAMES, shares, strict=True))))
+    config = DataConfig(seed=seed, **dict(zip(NAMES, shares, strict=True)))
+    rows = split_rows(labels, Dataset(labels, labels), config)[0]
     every = np.concatenate(list(rows.values()))
     assert len(set(every)) == len(every)
     for part in rows.values():
@@ -77,18 +79,21 @@ def test_sizes_left_open_suit_the_data(sizes, expected):
 
 def test_the_seed_decides_the_split():
     assert ids(MNIST)["test"] != ids(replace(MNIST, seed=1))["test"]
-    assert load_splits(MNIST).holdout_fingerprint != load_splits(replace(MNIST, seed=1)).holdout_fingerprint
+    assert (
+        load_splits(MNIST).fingerprints["holdout"]
+        != load_splits(replace(MNIST, seed=1)).fingerprints["holdout"]
+    )
 
 
 def test_bags_resample_the_training_split_alone():
     plain, first, second = (load_splits(replace(MNIST, bag=bag, pca=4)) for bag in (None, 0, 1))
-    assert len({plain.fingerprint, first.fingerprint, second.fingerprint}) == 3
+    assert len({plain.fingerprints["data"], first.fingerprints["data"], second.fingerprints["data"]}) == 3
     for bagged in (first, second):
         assert set(bagged.train.ids) < set(plain.train.ids)
         assert np.bincount(bagged.train.labels).tolist() == [25] * 4
         assert bagged.val.ids.tolist() == plain.val.ids.tolist()
         assert bagged.test.ids.tolist() == plain.test.ids.tolist()
-        assert bagged.holdout_fingerprint == load_splits(MNIST).holdout_fingerprint
+        assert bagged.fingerprints["holdout"] == load_splits(MNIST).fingerprints["holdout"]
     assert len(set(ids(replace(MNIST, bag=0, bag_fraction=0.8, bag_replace=False))["train"])) == 80
 
 

@@ -140,7 +140,7 @@ def test_new_rows_get_the_training_tables_preprocessing(write, tmp_path, caplog)
 
 def test_the_fingerprint_follows_the_content_and_not_the_spelling(write):
     def fingerprint(text):
-        return load_splits(DataConfig("csv", path=str(write(text)), label="y")).fingerprint
+        return load_splits(DataConfig("csv", path=str(write(text)), label="y")).fingerprints["data"]
 
     text = "x,y\n" + "".join(f"{i}.5,{i % 2}\n" for i in range(10))
     assert fingerprint(text) == fingerprint("Title\n" + text.replace(",", ";").replace(".", ","))

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from hqnn.cli.devices import main
-from hqnn.sweep.composition import compose_config
+from hqnn.sweep.composing.composition import compose_config
 
 
 def test_the_listing_needs_neither_torch_nor_qiskit():

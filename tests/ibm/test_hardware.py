@@ -72,7 +72,7 @@ def test_a_batch_is_split_at_the_limit_on_instructions(service, tmp_path, monkey
 
 
 def test_a_job_fits_the_time_that_ibm_allows():
-    slow = usage.Load(repetition_delay=4e-3, duration=1e-3)
+    slow = usage.CircuitLoad(repetition_delay=4e-3, duration=1e-3)
     assert slow.seconds(10, 1000) == pytest.approx(52)
     assert 3600 < slow.seconds(slow.executions_per_job(1000), 1000) < 3 * 3600
     with pytest.raises(UserError, match="IBM stops a job"):

@@ -43,7 +43,7 @@ def test_an_installation_sweeps_mnist_in_any_folder(from_git, tmp_path):
     folder = tmp_path / "another project"
     (folder / "conf").mkdir(parents=True)
     (folder / "conf" / "config.yaml").write_text("not: ours")
-    from_git.run("hqnn -m study=first circuit=basic,random trainer.epochs=2", folder)
+    from_git.run("hqnn -m study=first circuit=basic,random trainer=paper trainer.epochs=2", folder)
     trials = rows(folder / "outputs" / "first" / "results.csv")
     assert sorted(trial["circuit"] for trial in trials) == ["basic", "random"]
     assert min(float(trial["test_accuracy"]) for trial in trials) > 0.7

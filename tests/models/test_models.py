@@ -1,20 +1,19 @@
 import copy
 
-import numpy as np
 import pennylane as qml
 import pytest
 import torch
-from sklearn.svm import SVC
 
 from hqnn.config import load_config
 from hqnn.errors import UserError
+from hqnn.task import Classification
 from hqnn.training import new_model
 
 IMAGES = torch.rand(2, 2, 5, 6, generator=torch.manual_seed(0))
 
 
 def build(shape, classes=3, **mapping):
-    return new_model(load_config(mapping), shape, tuple(range(classes)))
+    return new_model(load_config(mapping), shape, Classification(tuple(range(classes))))
 
 
 @pytest.mark.parametrize("observable", ["x", "y", "z"])
@@ -59,7 +58,7 @@ def test_the_quanvolution_is_one_circuit_per_patch(observable):
 )
 def test_every_weight_tensor_gets_a_gradient(mapping):
     model = copy.deepcopy(build(IMAGES.shape[1:], **mapping))
-    model.loss(model(IMAGES), torch.tensor([0, 2])).backward()
+    model.objective.loss(model(IMAGES), torch.tensor([0, 2])).backward()
     for name, parameter in model.named_parameters():
         assert 1e-7 < parameter.grad.abs().sum() < torch.inf, name
 
@@ -82,18 +81,3 @@ def test_shapes_that_a_model_cannot_use_are_refused(shape, mapping, message):
 def test_images_of_another_size_are_refused():
     with pytest.raises(UserError, match=r"shape \(2, 4, 4\), not \(2, 5, 6\)"):
         build((2, 4, 4))(IMAGES)
-
-
-@pytest.mark.parametrize("classes", [2, 4])
-def test_the_svm_module_equals_scikit_learn(classes):
-    rng = np.random.default_rng(0)
-    labels = np.arange(120) % classes
-    features = (rng.normal(size=(120, 3)) + labels[:, None]).astype(np.float32)
-    machine = SVC(gamma=0.3).fit(features[:60], labels[:60])
-    model = build((3,), classes, model="svm")
-    model.adopt(machine)
-    outputs = model(torch.tensor(features)).numpy()
-    if classes == 2:
-        np.testing.assert_array_equal(outputs.argmax(1), machine.predict(features))
-    else:
-        np.testing.assert_allclose(outputs, machine.decision_function(features), atol=1e-5)

@@ -4,8 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hqnn.report.design import read_design
-from hqnn.results import read_study
+from hqnn.analysis import read_design
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
@@ -26,6 +25,6 @@ def design_of(synthetic, tmp_path):
 
     def make(cells, accuracy=lambda cell: 0.8, name="study", **options):
         cells = synthetic.grid(cells) if isinstance(cells, dict) else cells
-        return read_design(read_study(synthetic.write_study(tmp_path / name, cells, accuracy, **options)))
+        return read_design(synthetic.write_study(tmp_path / name, cells, accuracy, **options))
 
     return make

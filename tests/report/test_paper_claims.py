@@ -8,7 +8,7 @@ def test_claims_are_judged_by_the_effects_that_were_planted(paper_claims, design
     folder = design_of(cells, lambda cell: 0.95 - 0.03 * cell["qubits"]).study.folder
     claims, checks = paper_claims.claim_tables(*paper_claims.read_grid(folder))
     verdicts = [row["verdict"] for row in claims.rows]
-    assert verdicts[:3] == ["does not hold", "holds", "within noise"]
+    assert verdicts[:3] == ["does not hold", "holds", "undecided"]
     assert verdicts[5:] == ["holds"] * 3
     found = {(row["measure"], row["check"]): row.get("points") or row["ratio"] for row in checks.rows}
     assert found["test", "random: qubits 16 − 9"].estimate == pytest.approx(-0.21, abs=0.02)

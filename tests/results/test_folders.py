@@ -9,7 +9,6 @@ from hqnn.errors import UserError
 from hqnn.results import (
     Launch,
     TrialRecord,
-    evaluated_backends,
     read_launches,
     read_predictions,
     read_study,
@@ -27,7 +26,7 @@ def test_a_trial_reads_back_as_written(study, add_trial):
     record = add_trial(study, "a", facts={"confusion": [[1, 0], [1, 1]]})
     folder = trial_dir(study, "a")
     assert read_trial(folder) == record
-    assert json.loads((folder / "trial.json").read_text())["format_version"] == 1
+    assert json.loads((folder / "trial.json").read_text())["format_version"] == 2
     with np.load(folder / "predictions.npz", allow_pickle=False) as arrays:
         parts = {f"{split}_{part}" for split in ("val", "test") for part in ("ids", "labels", "scores")}
         assert set(arrays) == {"classes", *parts}
@@ -38,7 +37,10 @@ def test_predictions_are_kept_per_evaluation_backend(study, add_trial):
     record = add_trial(study, "a")
     own = read_predictions(trial_dir(study, "a"))
     folder = write_trial(study, record, own, eval_predictions={"quito": own, "lima": own})
-    assert evaluated_backends(folder) == ["lima", "quito"]
+    assert {path.name for path in folder.glob("predictions.*.npz")} == {
+        "predictions.lima.npz",
+        "predictions.quito.npz",
+    }
     assert read_predictions(folder, "lima").classes.tolist() == ["cat", "dog"]
 
 
@@ -105,7 +107,7 @@ def test_stray_files_are_ignored_and_a_copied_folder_is_not_counted_twice(study,
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage(study, add_trial):
     add_trial(study, "a")
-    (trial_dir(study, "a") / "trial.json").write_text('{"format_version": 2}')
+    (trial_dir(study, "a") / "trial.json").write_text('{"format_version": 3}')
     with pytest.raises(UserError, match="Upgrade hqnn"):
         read_trials(study)
 

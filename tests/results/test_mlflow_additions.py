@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from hqnn.results import trial_dir
+from hqnn.results import read_study, trial_dir
 from hqnn.results.mlflow import embedded
 from hqnn.results.mlflow.database import ensure_database
 from hqnn.results.mlflow.view import log_summary
@@ -99,7 +99,7 @@ def test_additions_survive_a_new_vote(study, add_trial, user):
 
 def test_further_tags_come_change_and_go(study, add_trial, user):
     add_trial(study, "a")
-    with StudyViews(study, lambda study: {"a": {"rank": len(study.trials)}}):
+    with StudyViews(read_study(study), lambda study: {"a": {"rank": len(study.trials)}}):
         pass
     assert user.run("a").data.tags["rank"] == "1"
     user.annotate(user.run("a"))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from hqnn.results import read_trials, trial_dir
+from hqnn.results import Study, read_study, read_trials, trial_dir
 from hqnn.results.mlflow.view import log_summary
 from hqnn.results.views import StudyViews, refresh_views
 
@@ -52,7 +52,7 @@ def read_back(tmp_path, user_of):
 
 
 def test_a_run_has_parameters_curves_figures_and_artifacts(study, add_trial, read_back):
-    with StudyViews(study) as views:
+    with StudyViews(Study(study, [], [], [])) as views:
         views.add(record := add_trial(study, "a"))
         views.add(add_trial(study, "b", "failed", error="loss is NaN"))
         views.add(add_trial(study, "c", "pruned", metrics={"val_loss": float("nan")}))
@@ -102,7 +102,7 @@ def test_a_deleted_database_is_rebuilt_with_the_same_run_ids_and_the_last_vote(s
         )
     _, before = read_back(study)
     (study.parent / "mlflow.db").unlink()
-    with StudyViews(study):
+    with StudyViews(read_study(study)):
         pass
     client, after = read_back(study)
     assert {key: run.info.run_id for key, run in after.items()} == {

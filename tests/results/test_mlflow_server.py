@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from hqnn.errors import UserError
-from hqnn.results import trial_dir
+from hqnn.results import Study, read_study, trial_dir
 from hqnn.results.mlflow.database import ensure_database
 from hqnn.results.mlflow.view import log_summary
 from hqnn.results.views import StudyViews, refresh_views
@@ -65,7 +65,7 @@ def test_a_sweep_outlasts_its_server_and_catches_up(study, add_trial, tmp_path, 
         port = probe.getsockname()[1]
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://someone:secret@127.0.0.1:{port}")
 
-    with StudyViews(study) as views:
+    with StudyViews(Study(study, [], [], [])) as views:
         views.add(cut_short := add_trial(study, "a"))
         views.add(add_trial(study, "b", "failed"))
     assert "is not up to date" in caplog.text and "secret" not in caplog.text
@@ -77,7 +77,7 @@ def test_a_sweep_outlasts_its_server_and_catches_up(study, add_trial, tmp_path, 
         client.create_run(experiment, int(cut_short.started * 1000), {"hqnn.key": "a"})
         client.set_terminated(client.create_run(experiment, run_name="theirs").info.run_id)
         subprocess.run([sys.executable, "-c", CALLER, study], check=True)
-        with StudyViews(study) as views:
+        with StudyViews(read_study(study)) as views:
             views.add(add_trial(study, "b"))
         assert log_summary(study, "vote", {}, {"plurality": {3: 0.8}})
         assert not [child for child in psutil.Process().children() if "client_process" in child.cmdline()[-1]]
@@ -91,7 +91,7 @@ def test_a_sweep_outlasts_its_server_and_catches_up(study, add_trial, tmp_path, 
         assert "predictions.npz" in {file.path for file in client.list_artifacts(runs["a"].info.run_id)}
 
     caplog.clear()
-    with StudyViews(study) as views:
+    with StudyViews(read_study(study)) as views:
         views.add(add_trial(study, "c"))
     assert "catches it up" in caplog.text
     assert len((study / "results.csv").read_text().splitlines()) == 4

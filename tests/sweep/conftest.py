@@ -116,8 +116,18 @@ class Lab:
         folders = Path("outputs", study, "trials").iterdir()
         return {folder.name: read_predictions(folder).test.scores.tobytes() for folder in folders}
 
+    def optuna_study(self, study="default"):
+        return optuna.load_study(study_name=study, storage=open_journal(Path("outputs/optuna.log")))
+
     def optuna(self, study="default"):
-        return optuna.load_study(study_name=study, storage=open_journal(Path("outputs/optuna.log"))).trials
+        return self.optuna_study(study).trials
+
+    def recommended(self):
+        """The trials that MLflow tags so."""
+        query = """SELECT ids.value FROM tags ids JOIN tags marks USING (run_uuid)
+                   WHERE ids.key = 'trial_id' AND marks.key = 'recommended' AND marks.value = 'yes'"""
+        with closing(sqlite3.connect("outputs/mlflow.db")) as database:
+            return {trial_id for (trial_id,) in database.execute(query)}
 
     def assert_stores_hold(self, count, study="default"):
         """Each store has `count` trials, all finished well."""

@@ -10,7 +10,7 @@ import hqnn
 from hqnn.cli import main
 from hqnn.config import load_config
 from hqnn.results import read_study
-from hqnn.sweep.composition import CONF_DIR, compose_config
+from hqnn.sweep.composing.composition import CONF_DIR, compose_config
 
 
 def test_help_has_examples_and_loads_nothing_heavy():

@@ -1,11 +1,14 @@
 import re
+from itertools import product
 from pathlib import Path
 
 import optuna
 
+from hqnn.cli import main
 from hqnn.config import TrialConfig
-from hqnn.sweep import resources
-from hqnn.sweep.messages import Trial
+from hqnn.results import read_predictions, read_study, trial_dir
+from hqnn.sweep.running.messages import PlannedTrial
+from hqnn.sweep.scheduling import resources
 from hqnn.sweep.settings import Launcher, SweepSettings
 
 
@@ -49,7 +52,9 @@ def test_union_of_grids_from_a_users_folder(lab):
 def test_controls_are_trained_once_per_split(lab):
     printed = lab.run(*lab.own, "model.options.tag=0,1", "data.seed=0,1", "controls=true")
     controls = sorted(row["model"] for row in lab.rows() if row["control"] == "tuned")
-    assert controls == ["linear", "linear", "mlp", "mlp", "svm", "svm"]
+    assert controls == sorted(["linear", "mlp", "svm", "forest", "boosting"] * 2)
+    tuned = [trial for trial in read_study("outputs/default").trials if trial.is_control]
+    assert {trial.settings_tried for trial in tuned} == {2}  # as many as there are configurations
     assert "Controls" in printed
 
 
@@ -82,8 +87,30 @@ def test_default_workers_fit_cores_and_memory(monkeypatch):
     monkeypatch.setattr(resources, "available_bytes", lambda: 10 * 2**30)
 
     def allocate(count, gib):
-        trials = [Trial(str(n), TrialConfig(), {}, {}, 1.0, gib * 2**30) for n in range(count)]
+        trials = [PlannedTrial(str(n), (TrialConfig(),), {}, {}, 1.0, gib * 2**30) for n in range(count)]
         allocation = resources.allocate(trials, SweepSettings(), Launcher("workers", {}))
         return allocation.workers, allocation.threads
 
     assert [allocate(1, 0), allocate(20, 0), allocate(20, 4)] == [(1, 8), (8, 1), (2, 4)]
+
+
+def test_each_fold_is_a_trial_with_or_without_multirun(lab):
+    assert main([*lab.linear, "data.folds=3"]) == 0
+    assert sorted(row["data.fold"] for row in lab.rows()) == ["0", "1", "2"]
+    found = [read_predictions(folder) for folder in Path("outputs/default/trials").iterdir()]
+    assert len({frozenset(each.test.ids) for each in found}) == 1
+    assert len({row for each in (*(f.val for f in found), found[0].test) for row in each.ids}) == 60
+
+    assert "3 trials to run, 3 already done" in lab.run(*lab.linear, "data.folds=3", "seed=0,1")
+    assert sorted((row["seed"], row["data.fold"]) for row in lab.rows()) == list(product("01", "012"))
+
+
+def test_an_evaluations_options_train_once_and_are_stored_apart(lab):
+    command = (*lab.tiny, "model=vqc", "qubits=2", "layers=1", "eval_backend=[lima]")
+    assert "1 trial to run" in lab.run(*command, "backend.noise=1,30")
+    (trial,) = read_study("outputs/default").trials
+    assert {label: each.noise for label, each in trial.conditions.items()} == {"lima": 1, "lima_x30": 30}
+    folder = trial_dir(Path("outputs/default"), trial.trial_id)
+    ideal, mild, harsh = (read_predictions(folder, on).test.scores for on in (None, "lima", "lima_x30"))
+    assert 0 < abs(mild - ideal).mean() < abs(harsh - ideal).mean()
+    assert "0 trials to run" in lab.run(*command, "backend.noise=30")

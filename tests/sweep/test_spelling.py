@@ -4,8 +4,8 @@ import pytest
 
 from hqnn.config import load_config
 from hqnn.errors import UserError
-from hqnn.sweep.composition import compose_config, make_loader
-from hqnn.sweep.space import parse_overrides
+from hqnn.sweep.composing.composition import compose_config, make_loader
+from hqnn.sweep.composing.space import parse_overrides
 
 TEXTS = ["1.10", "007", "1e3", "true", "FALSE", "1_000", "+5", "-0", ".5", "5.", "INF", "nan", "00.10", "12"]
 

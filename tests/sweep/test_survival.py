@@ -5,6 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from hqnn.backends.ibm.ledger import Job, Ledger, jobs_dir
 from hqnn.results import read_study
 
 TAGS = "model.options.tag=range(4)"
@@ -17,8 +18,13 @@ def test_the_same_command_finishes_an_interrupted_sweep(lab, stop, status):
     lab.hanging_worker()
     lab.wait_until(lambda: len(list(Path("outputs/default/trials").glob("*"))) == 3)
     family = psutil.Process(parent.pid).children(recursive=True)
+    ledger = Ledger(jobs_dir(Path("outputs/default")))
+    with ledger.lock("budget"):
+        ledger.add(Job("content-time-0", {}, "ibm_fez", 1, 100, 15.0, {}, [], id="waiting", draw="0"))
     parent.send_signal(stop)
-    assert "Traceback" not in parent.communicate(timeout=60)[0]
+    printed = parent.communicate(timeout=60)[0]
+    assert "Traceback" not in printed
+    assert ("Job waiting is still on ibm_fez and stays billable" in printed) == (stop == signal.SIGINT)
     assert parent.returncode == status
     lab.wait_until_gone(family)
 

@@ -3,8 +3,8 @@ import pytest
 from hqnn.config import canonical_config
 from hqnn.models.quantum import blocks_of
 from hqnn.training import prepare_trial
+from hqnn.training.building import untrained_model
 from hqnn.training.controls import control_configs
-from hqnn.training.preparation import untrained_model
 
 
 def classical(config):

@@ -18,7 +18,7 @@ import hqnn
 from hqnn.config import load_config
 from hqnn.errors import UserError
 from hqnn.results import read_predictions, trial_dir
-from hqnn.training import ChangedError, checkpoint, load_model, prepare_trial, run_trial, version
+from hqnn.training import ChangedError, checkpoint, complete_trial, load_model, prepare_trial, version
 from hqnn.training.stored import WEIGHTS_FILE, read_tensors, tensor_bytes
 
 NET = """
@@ -66,7 +66,7 @@ def write(name, text):
 
 
 def train(config, study="study", **options):
-    return trial_dir(Path(study), run_trial(config, study, **options).trial_id)
+    return trial_dir(Path(study), complete_trial(config, study, **options).trial_id)
 
 
 @pytest.mark.parametrize(
@@ -167,10 +167,10 @@ def test_an_edit_that_agrees_on_ordinary_inputs_counts(tiny):
 def test_a_file_first_read_late_in_training_counts(tiny):
     write("mine.py", NET.format(top="", inside="gain = np.loadtxt('gain').item() if self.steps == 7 else 1"))
     write("gain", "1")
-    first = run_trial(tiny(model=MODEL), "study")
-    assert run_trial(tiny(model=MODEL), "study").finished == first.finished
+    first = complete_trial(tiny(model=MODEL), "study")
+    assert complete_trial(tiny(model=MODEL), "study").finished == first.finished
     write("gain", "9")
-    assert run_trial(tiny(model=MODEL), "study").epochs != first.epochs
+    assert complete_trial(tiny(model=MODEL), "study").epochs != first.epochs
 
 
 @pytest.mark.parametrize("is_late", [False, True])
@@ -179,12 +179,12 @@ def test_an_edit_during_training_is_never_recorded_under_the_old_id(tiny, is_lat
     write("mine.py", NET.format(top="", inside=inside))
     write("knobs.py", "GAIN = 1")
     config = tiny(model=MODEL)
-    whole = run_trial(config, "whole")
+    whole = complete_trial(config, "whole")
     if is_late:
         with pytest.raises(ChangedError, match=r"knobs\.py"):
-            run_trial(config, "study", on_epoch=lambda *_: write("knobs.py", "GAIN = 2"))
+            complete_trial(config, "study", on_epoch=lambda *_: write("knobs.py", "GAIN = 2"))
     else:
-        record = run_trial(config, "study", on_epoch=lambda *_: write("knobs.py", "GAIN = 2"))
+        record = complete_trial(config, "study", on_epoch=lambda *_: write("knobs.py", "GAIN = 2"))
         assert (record.trial_id, record.epochs) == (whole.trial_id, whole.epochs)
 
 
@@ -197,7 +197,7 @@ def test_data_saved_after_planning_is_not_trained_on():
     with pytest.raises(ChangedError):
         planned.splits()
     with pytest.raises(ChangedError):
-        run_trial(config, "study", trial_id=planned.trial_id)
+        complete_trial(config, "study", trial_id=planned.trial_id)
     assert not Path("study").exists()
 
 
@@ -239,12 +239,12 @@ def test_own_state_and_randomness_survive_an_interruption(tiny, monkeypatch, gai
     monkeypatch.setattr(checkpoint, "MIN_SECONDS_BETWEEN_SAVES", 0)
     write("mine.py", NET.format(top=STATE, inside=f"gain = ({gain}) if self.training else 1"))
     config = tiny(model=MODEL)
-    whole = run_trial(config, "whole")
+    whole = complete_trial(config, "whole")
     with pytest.raises(ZeroDivisionError):
-        run_trial(config, "study", on_epoch=lambda epoch, _: not 1 / (epoch - 2))
+        complete_trial(config, "study", on_epoch=lambda epoch, _: not 1 / (epoch - 2))
     random.random(), np.random.random()  # noqa: NPY002
     states = pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
-    again = run_trial(config, "study")
+    again = complete_trial(config, "study")
     assert (again.epochs, "resumed_after_epoch" in again.facts) == (whole.epochs, resumes)
     assert pickle.dumps((random.getstate(), np.random.get_state())) == states  # noqa: NPY002
 
@@ -254,9 +254,9 @@ def test_an_own_circuit_resumes(tiny, monkeypatch):
     write("mine.py", CIRCUIT)
     config = tiny(model="vqc", circuit={"function": "mine.py:turns"}, shots=20)
     with pytest.raises(ZeroDivisionError):
-        run_trial(config, "study", on_epoch=lambda epoch, _: not 1 / (epoch - 2))
-    again = run_trial(config, "study")
-    assert (again.epochs, again.facts["resumed_after_epoch"]) == (run_trial(config, "whole").epochs, 2)
+        complete_trial(config, "study", on_epoch=lambda epoch, _: not 1 / (epoch - 2))
+    again = complete_trial(config, "study")
+    assert (again.epochs, again.facts["resumed_after_epoch"]) == (complete_trial(config, "whole").epochs, 2)
 
 
 @pytest.mark.parametrize("settings", [{}, {"shots": 20}, {"shots": 20, "backend": "lima"}], ids=str)
@@ -368,9 +368,9 @@ def test_no_module_that_a_trial_loads_escapes_the_fingerprint():
     script = """
 import sys
 from hqnn.config import load_config
-from hqnn.training import run_trial
+from hqnn.training import complete_trial
 for model in ("mlp", "vqc"):
-    run_trial(load_config({"model": model, "data": "iris", "trainer": {"epochs": 1}}), "study")
+    complete_trial(load_config({"model": model, "data": "iris", "trainer": {"epochs": 1}}), "study")
     print(*(name for name in sys.modules if name.startswith(("hqnn.", "ensemble."))))
 """
     environment = os.environ | {"PYTHONPATH": str(Path(hqnn.__file__).parents[1])}

@@ -5,7 +5,7 @@ import pytest
 
 from hqnn.errors import UserError
 from hqnn.results import read_predictions, trial_dir
-from hqnn.training import load_model, prepare_trial, run_trial
+from hqnn.training import complete_trial, load_model, prepare_trial
 
 CODE = """
 import numpy as np
@@ -52,7 +52,7 @@ def own(name, **keys):
 
 def test_own_functions_train_as_the_built_in_ones_they_copy(tiny, tmp_path):
     mine = tiny(layers=2, circuit=own("strong", shape=["layers", "qubits", 3]), encoding=own("angles"))
-    records = [run_trial(config, tmp_path) for config in (mine, tiny(layers=2))]
+    records = [complete_trial(config, tmp_path) for config in (mine, tiny(layers=2))]
     folders = [trial_dir(tmp_path, record.trial_id) for record in records]
     np.testing.assert_allclose(*(read_predictions(folder).test.scores for folder in folders), atol=1e-3)
     assert len({(folder / "circuit.txt").read_text() for folder in folders}) == 1
@@ -60,7 +60,7 @@ def test_own_functions_train_as_the_built_in_ones_they_copy(tiny, tmp_path):
 
 def test_only_an_edit_of_the_gates_makes_a_new_trial(tiny, tmp_path, file, monkeypatch):
     config = tiny(circuit=own("ladder"), encoding="reupload", layers=2)
-    trained = run_trial(config, tmp_path).trial_id
+    trained = complete_trial(config, tmp_path).trial_id
     file.write_text(CODE + "\ndef other(): ...  # a comment\n")
     assert prepare_trial(config).trial_id == trained
     with monkeypatch.context() as elsewhere:
@@ -77,7 +77,7 @@ def test_only_an_edit_of_the_gates_makes_a_new_trial(tiny, tmp_path, file, monke
 @pytest.mark.parametrize("model", [own("net", options={"width": 5}), own("hybrid", hybrid=True)])
 def test_own_torch_models_repeat_and_follow_their_code(tiny, tmp_path, file, model):
     config = tiny(model=model)
-    first, again = (run_trial(config, tmp_path / study) for study in "ab")
+    first, again = (complete_trial(config, tmp_path / study) for study in "ab")
     assert first.epochs == again.epochs
     assert (first.metrics["circuit_executions"] > 0) == ("hybrid" in model)
     file.write_text(CODE + "# a comment\n")

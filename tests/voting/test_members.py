@@ -12,9 +12,9 @@ from hqnn.circuits.variants import layout
 from hqnn.config import load_config
 from hqnn.config.circuit import CircuitConfig
 from hqnn.errors import UserError
-from hqnn.models.classifier import build_model
 from hqnn.results import read_predictions, trial_dir
-from hqnn.training import run_trial
+from hqnn.task import Classification
+from hqnn.training import complete_trial, new_model
 from hqnn.voting import vote_study
 
 
@@ -28,7 +28,7 @@ def variant_gates(seed, qubits, layers=2, weights=None):
 
 def vqc(classes=4, shape=(4,), qubits=4, **model):
     config = {"model": {"name": "vqc", **model}, "circuit": {"name": "variant", "seed": 1}, "qubits": qubits}
-    return build_model(load_config(config | {"layers": 2}), shape, tuple(range(classes)))
+    return new_model(load_config(config | {"layers": 2}), shape, Classification(tuple(range(classes))))
 
 
 @pytest.mark.parametrize("qubits", [2, 4, 6, 25])
@@ -71,16 +71,17 @@ def test_a_cores_scores_give_back_its_bits():
     bits = torch.tensor([[0.3, -0.8]])
     model = vqc(task="bits")
     assert model.scores(bits).numpy() @ class_bits(4) == pytest.approx(bits.numpy(), abs=1e-6)
-    assert model.loss(bits, torch.tensor([1])).item() == pytest.approx((0.7**2 + 0.2**2) / 2)
+    targets = model.objective.targets(np.array([1]))
+    assert model.objective.loss(bits, targets).item() == pytest.approx((0.7**2 + 0.2**2) / 2)
 
 
 def test_specialists_score_and_see_their_own_classes():
-    yes, labels = torch.tensor([[0.4]]), torch.arange(4)
+    yes, labels = torch.tensor([[0.4]]), np.arange(4)
     one_vs_all, pair = vqc(task="one_vs_all", part=2), vqc(task="one_vs_one", part=4)
     assert one_vs_all.scores(yes)[0].tolist() == pytest.approx([0.1, 0.1, 0.7, 0.1])
-    assert one_vs_all.rows(labels).all()
+    assert one_vs_all.objective.rows(labels).tolist() == [0, 1, 2, 3]
     assert pair.scores(yes)[0].tolist() == pytest.approx([0, 0.3, 0, 0.7])
-    assert pair.rows(labels).tolist() == [False, True, False, True]
+    assert pair.objective.rows(labels).tolist() == [1, 3]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,7 @@ def test_trained_specialists_classify_together(tmp_path, rule, tasks):
                 "data": {"name": "iris"},
                 "trainer": {"epochs": 15, "batch_size": 30, "lr": 0.1},
             }
-            record = run_trial(load_config(config), tmp_path, threads=1)
+            record = complete_trial(load_config(config), tmp_path, threads=1)
     assert read_predictions(trial_dir(tmp_path, record.trial_id)).test.scores.sum(1) == pytest.approx(1)
     (row,) = [row for row in vote_study(tmp_path).accuracies if row["rule"] == rule]
     assert row["test_accuracy"] > 0.85

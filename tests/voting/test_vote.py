@@ -11,17 +11,19 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import ensemble
+from hqnn.analysis import Measurement, read_design
+from hqnn.analysis.estimates import Rows
 from hqnn.cli import main
 from hqnn.errors import UserError
-from hqnn.results import Predictions, SplitPredictions, TrialRecord, read_predictions, read_study, write_trial
+from hqnn.results import Predictions, SplitPredictions, TrialRecord, read_predictions, write_trial
+from hqnn.task import METRICS
 from hqnn.voting import VoteOptions, load_ensemble, vote_study
 from hqnn.voting.draws import draw_ensembles
-from hqnn.voting.evaluation import Outcome
+from hqnn.voting.evaluation import RuleScore
 from hqnn.voting.members import select
-from hqnn.voting.summary import comparison_row
+from hqnn.voting.summary import lead_row
 
 DEVICES = ("belem", "lima", "quito")
 
@@ -47,7 +49,12 @@ def add(study, params=(), made=None, state="complete", evaluations=None, **optio
     } | dict(params)
     made = made or predictions(number, params["data.seed"], **options)
     params = {key: value for key, value in params.items() if value is not None}
-    record = TrialRecord(f"t{number:03}", state, {}, params, {"val_accuracy": float(made.val.correct.mean())})
+    metrics = {"val_accuracy": float(made.val.correct.mean())}
+    for name, other in (evaluations or {}).items():
+        metrics |= {
+            f"{part}_accuracy/{name}": getattr(other, part).correct.mean() for part in ("val", "test")
+        }
+    record = TrialRecord(f"t{number:03}", state, {}, params, metrics)
     return write_trial(study, record, made, eval_predictions=evaluations)
 
 
@@ -92,20 +99,68 @@ def test_voting_is_tested_against_averaging_over_the_splits(eqv):
         find(result.accuracies, pool="mixed", rule=r, size=5)["by_split"] for r in ("plurality", "average")
     )
     row = find(result.comparisons, pool="mixed", size=5, against="average")
-    across = stats.ttest_rel(vote, mean)
     assert row["difference"] == pytest.approx(np.mean(vote) - np.mean(mean))
-    assert row["p_value"] >= across.pvalue - 1e-9 and row["low"] <= across.confidence_interval().low + 1e-9
+    assert (row["p_value"] < 0.05) == (not row["low"] <= 0 <= row["high"])
     assert row["wins"] + row["ties"] + row["losses"] == 4
 
 
 def test_one_sample_won_on_every_split_is_no_evidence():
-    def outcome(hits):
-        return Outcome("plurality", 3, 1.0, hits, np.array([hits.mean()]), test_ids=np.arange(100))
+    rows, accuracy = Rows(np.arange(100), np.zeros(100, int)), METRICS["accuracy"]
 
-    first, second = (dict.fromkeys(range(10), outcome(1.0 * (np.arange(100) < right))) for right in (91, 90))
-    row = comparison_row(first, second)
+    def outcome(split, right):
+        value, influence = accuracy.measure(rows.labels, np.eye(2)[1 * (rows.ids >= right)])
+        return RuleScore(
+            "plurality", 3, 1.0, Measurement(str(split), (), value, rows, influence), [value], {}
+        )
+
+    row = lead_row(accuracy, *([outcome(split, right) for split in range(10)] for right in (91, 90)), 0.02)
     assert row["low"] < 0 < row["difference"] == pytest.approx(0.01)
-    assert row["p_value"] > 0.5
+    assert row["p_value"] > 0.5 and row["verdict"] == "undecided"
+
+
+def test_a_fitted_rule_is_not_picked_for_fitting_the_validation_rows(tmp_path):
+    """Sixty members that know nothing let greedy selection learn sixty validation rows by heart."""
+    folders = [add(tmp_path, skill=(0, 0)) for _ in range(60)]
+    scores, labels = stacked(folders, "val")
+    first, second = slice(30), slice(30, None)
+    unseen = [
+        ensemble.fit("greedy", scores[:, fitted], labels[fitted]).predict(scores[:, other]) == labels[other]
+        for fitted, other in ((first, second), (second, first))
+    ]
+    found = find(vote_study(tmp_path, sizes=[]).accuracies, rule="greedy")["val_accuracy"]
+    assert found == pytest.approx(np.mean(unseen))
+    assert found + 0.1 < (ensemble.fit("greedy", scores, labels).predict(scores) == labels).mean()
+
+
+def test_validation_picks_the_rule_and_the_size(eqv):
+    result = eqv[2]
+    (choice,) = result.choices
+    rows = [row for row in result.accuracies if row["pool"] == "mixed" and row["size"] > 1]
+    best = max(rows, key=lambda row: (row["val_accuracy"], -row["size"]))
+    assert find(rows, rule=choice["rule"], size=choice["size"])["val_accuracy"] == best["val_accuracy"]
+    assert choice["size"] == best["size"] and choice["against"]["single_best"]["verdict"] == "ahead"
+
+
+def test_a_regression_is_voted_by_the_averaging_rules(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(1e6, 10, (2, 200))
+    values = truth + rng.normal(size=(4, 2, 200)) * np.array([1, 1, 1, 30])[:, None, None]
+    for seed, own in enumerate(values):
+        parts = [SplitPredictions(np.arange(200) + 200 * at, truth[at], own[at]) for at in (0, 1)]
+        params = {"task": "regression", "metric": "rmse", "seed": seed}
+        record = TrialRecord(f"t{seed}", "complete", {}, params, {"val_rmse": np.std(own[0] - truth[0])})
+        write_trial(tmp_path, record, Predictions(np.array([]), *parts))
+    result = vote_study(tmp_path, sizes=[], save="weighted_average")
+    found = {row["rule"]: row["test_rmse"] for row in result.accuracies}
+    assert found.keys() == {*ensemble.VALUE_RULES, "single_mean", "single_best"}
+    assert found["average"] == pytest.approx(np.sqrt(np.mean((values[:, 1].mean(0) - truth[1]) ** 2)))
+    assert [found["weighted_average"], found["greedy"]] == pytest.approx([3**-0.5] * 2, rel=0.15)
+    assert found["stacking"] < found["average"] and result.choices[0]["rule"] in (
+        "weighted_average",
+        "greedy",
+    )
+    blended = load_ensemble(result.saved.save()).combine(values[:, 1])[0]
+    assert np.sqrt(np.mean((blended - truth[1]) ** 2)) == pytest.approx(found["weighted_average"])
 
 
 def test_impact_factors_are_split_by_right_and_wrong(eqv):
@@ -121,14 +176,13 @@ def test_impact_factors_are_split_by_right_and_wrong(eqv):
     assert find(result.accuracies, rule="single_mean")["test_accuracy_first_30"] == pytest.approx(
         right[:, :30].mean()
     )
-    assert find(result.comparisons, against="average")["test"] == "McNemar"
 
 
 @pytest.mark.parametrize(
     ("size", "copies"), [(3, [1, 1, 1]), (5, [1, 2, 2]), (7, [2, 2, 3]), (11, [3, 4, 4])]
 )
 def test_copies_are_spread_over_variants_and_devices(eqv, size, copies):
-    members = select(read_study(eqv[0]), VoteOptions(where={"backend": DEVICES, "data.seed": 0}))[0]
+    members = select(read_design(eqv[0]), VoteOptions(where={"backend": DEVICES, "data.seed": 0}))[0]
     ensembles = draw_ensembles(members, size, 10, [0])
     assert len(ensembles) > 5
     for indexes in ensembles:
@@ -176,8 +230,8 @@ def test_other_problems_and_by_keys_make_groups_with_their_own_controls(tmp_path
     assert {row["size"] for row in result.accuracies} == {1, 2}
     controls = [row for row in result.accuracies if row["rule"] == "control:svm"]
     assert [row["group"] for row in controls] == [
-        "data.classes=(1, 9) qubits=4",
-        "data.classes=(1, 9) qubits=16",
+        "data.classes='(1, 9)' qubits=4",
+        "data.classes='(1, 9)' qubits=16",
     ]
     assert controls[0]["test_accuracy"] == pytest.approx(accuracy([svm]))
 
@@ -233,7 +287,7 @@ def test_the_command_writes_logs_and_saves_without_heavy_imports(eqv, tmp_path):
 
     saved = load_ensemble(study.rename(tmp_path / "moved"))
     scores, labels = stacked(saved.trial_dirs)
-    assert (saved.predict(scores) == labels).mean() == expected["by_split"][0]
+    assert (saved.combine(scores)[1] == labels).mean() == expected["by_split"][0]
     assert saved.classes == [1, 4, 7]
 
 

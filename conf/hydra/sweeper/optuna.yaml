@@ -12,7 +12,7 @@ n_trials: null    # distinct cells; null is the whole grid, or 20 for another sa
 n_jobs: null      # trials at a time; null fits cores and memory
 timeout: null     # seconds after which no new trial starts
 trial_timeout: null  # seconds after which a trial fails
-objective: val_accuracy  # or a list, with train_seconds or circuit_executions
-mean_over: [seed, data.seed]  # swept keys whose trials are averaged, not searched
+objective: metric  # the validation metric; or a list of it with train_seconds or circuit_executions
+mean_over: [seed, data.seed, data.bag]  # swept keys whose trials are averaged, not searched
 storage: null     # an Optuna database URL in place of <output_dir>/optuna.log
 dry_run: false

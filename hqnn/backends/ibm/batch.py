@@ -13,7 +13,7 @@ import numpy as np
 from hqnn.backends.ibm.ledger import Job
 from hqnn.backends.ibm.placement import check_fit, place
 from hqnn.backends.ibm.preparation import as_gates
-from hqnn.backends.ibm.readout import Reader
+from hqnn.backends.ibm.readout import ShotReader
 from hqnn.backends.ibm.reuse import Buyer, Order
 from hqnn.backends.interface import Shots
 from hqnn.config.backend import BackendConfig
@@ -110,7 +110,9 @@ class Batch:
         circuit = transpiled.on_device()
         device.check(circuit)
         read = [calibration.qubits[qubit] for qubit in transpiled.read_from]
-        Reader(self._circuit, read if config.mitigate_readout else None)  # refuses before, not after, paying
+        ShotReader(
+            self._circuit, read if config.mitigate_readout else None
+        )  # refuses before, not after, paying
         planned = f"{time.time_ns():x}"
         jobs = [
             Job(

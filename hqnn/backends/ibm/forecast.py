@@ -12,7 +12,7 @@ from hqnn.backends.ibm.ledger import Ledger, Payer
 from hqnn.backends.ibm.placement import check_fit, place
 from hqnn.backends.ibm.preparation import needs_phases
 from hqnn.backends.ibm.reuse import Buyer
-from hqnn.backends.ibm.usage import Load, Size, Usage, check_budget, device_time, snapshot_of
+from hqnn.backends.ibm.usage import CircuitLoad, Size, Usage, check_budget, device_time, snapshot_of
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit, Parameters
@@ -48,13 +48,13 @@ class Meter(Backend):
         """Of one job."""
         return Usage(1, size.executions, size.executions * size.shots, self._seconds[size] / self.jobs[size])
 
-    def _load(self, circuit: Circuit, phases: bool) -> Load:
+    def _load(self, circuit: Circuit, phases: bool) -> CircuitLoad:
         if (snapshot := snapshot_of(self.name)) is None:
-            return Load()
+            return CircuitLoad()
         with suppress(UnsupportedCircuitError):  # a qubit that is dead in the snapshot may work today
             check_fit(circuit, snapshot, self.config)
             return place(circuit, phases, snapshot, self.config).load
-        return Load(snapshot.repetition_delay)
+        return CircuitLoad(snapshot.repetition_delay)
 
 
 class _Metered(Program):

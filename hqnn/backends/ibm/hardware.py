@@ -12,7 +12,7 @@ from hqnn.backends.ibm.calibration import Qubit, load_snapshot
 from hqnn.backends.ibm.ledger import Ledger, Payer
 from hqnn.backends.ibm.placement import check_fit
 from hqnn.backends.ibm.preparation import needs_phases, preparation_angles
-from hqnn.backends.ibm.readout import Reader
+from hqnn.backends.ibm.readout import ShotReader
 from hqnn.backends.ibm.reuse import Buyer
 from hqnn.backends.ibm.usage import is_rehearsal, snapshot_of
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
@@ -86,7 +86,7 @@ class HardwareProgram(Program):
         for job, outcomes in self.batch(parameters, shots).collected():
             read = [Qubit(*qubit) for qubit in job.read_from] if self._config.mitigate_readout else None
             draws = Draws(outcomes, np.ones((1, job.shots)))
-            values.append(Reader(self._circuit, read).means(draws))
+            values.append(ShotReader(self._circuit, read).means(draws))
             self._facts = job.facts
         return Run(parameters.batched.new_tensor(np.concatenate(values)))
 

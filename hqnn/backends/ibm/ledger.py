@@ -80,6 +80,11 @@ class Job:
         return f"qiskit_ibm_runtime.{service}.{job}.cancel()"
 
 
+def jobs_dir(study_dir: Path) -> Path:
+    """Where a study's trials share their record of hardware jobs, and with it one budget."""
+    return study_dir / "ibm_jobs"
+
+
 @dataclass(frozen=True)
 class Ledger:
     """A folder with one record per job, shared by all of a study's workers."""

@@ -15,18 +15,18 @@ from hqnn.backends.ibm.calibration import Calibration, Qubit
 from hqnn.backends.ibm.readout import readout_channel
 from hqnn.backends.ibm.transpiling import Transpiled
 from hqnn.engine.circuit import Terms
-from hqnn.engine.density.plan import Channel, Coupling, Operation, Turn, transfer_matrix
+from hqnn.engine.density.plan import Channel, Coupling, DensityOperation, ZRotation, transfer_matrix
 
 
 class NoisyCircuit(NamedTuple):
-    operations: list[Operation]  # on physical qubits, readout error included
-    angles: list[Terms]  # for each `Turn`, its weighted sum of the transpiled circuit's parameters
+    operations: list[DensityOperation]  # on physical qubits, readout error included
+    angles: list[Terms]  # for each `ZRotation`, its weighted sum of the transpiled circuit's parameters
 
 
 def with_noise(transpiled: Transpiled, multiplier: float) -> NoisyCircuit:
     calibration, circuit = transpiled.calibration, transpiled.scheduled
     physical = dict(zip(circuit.qubits, transpiled.qubits, strict=True))
-    operations: list[Operation] = []
+    operations: list[DensityOperation] = []
     angles: list[Terms] = []
     read: set[int] = set()
     for step in circuit:
@@ -36,7 +36,7 @@ def with_noise(transpiled: Transpiled, multiplier: float) -> NoisyCircuit:
             constant, terms = _linear(step.params[0])
             operations.append(Channel(qubit, _rz(constant)))
             if terms:
-                operations.append(Turn(qubit, len(angles)))
+                operations.append(ZRotation(qubit, len(angles)))
                 angles.append(terms)
         elif step.name == "measure":
             operations.append(Channel(qubit, readout_channel(calibration.qubits[qubit], multiplier)))
@@ -79,7 +79,7 @@ def _ideal_gate(name: str) -> np.ndarray:
 @lru_cache(maxsize=4096)
 def _noisy_gate(
     calibration: Calibration, name: str, where: tuple[int, ...], multiplier: float
-) -> tuple[Operation, ...]:
+) -> tuple[DensityOperation, ...]:
     """The gate, as much depolarising as its measured error leaves room for, then relaxation."""
     error, duration = calibration.gates[name, where]
     qubits = [calibration.qubits[qubit] for qubit in where]
@@ -88,7 +88,7 @@ def _noisy_gate(
     relaxed = (size * process_fidelity + 1) / (size + 1)  # average gate fidelity under relaxation alone
     unexplained = error - (1 - relaxed)
     survival = (1 - size * unexplained / (size * relaxed - 1)) ** multiplier if unexplained > 0 else 1.0
-    gate: Operation
+    gate: DensityOperation
     if len(where) == 1:
         gate = Channel(where[0], np.diag([1, survival, survival, survival]) @ _ideal_gate(name))
     else:

@@ -14,7 +14,7 @@ from torch import Tensor
 from hqnn.backends.ibm.calibration import load_snapshot
 from hqnn.backends.ibm.placement import check_fit, place
 from hqnn.backends.ibm.preparation import as_gates, needs_phases, nudged_zeros, preparation_angles
-from hqnn.backends.ibm.readout import Reader
+from hqnn.backends.ibm.readout import ShotReader
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots, as_array
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Angle, AngleMap, Circuit, Parameters, Terms, squared_norms
@@ -104,7 +104,7 @@ class NoisyProgram(Program):
 
 
 class _Placed:
-    """One transpiled circuit, with the maps from parameters to its turns and from its parities to outputs."""
+    """A transpiled circuit, with maps from parameters to its rotations and from its parities to outputs."""
 
     def __init__(self, circuit: Circuit, phases: bool, config: BackendConfig) -> None:
         calibration = load_snapshot(config.name)
@@ -116,10 +116,10 @@ class _Placed:
                 "Choose neighbouring qubits."
             )
         self._phases, self._n_batched = phases, circuit.n_batched
-        self._plan, turns = _noisy_plan(self.transpiled, config.noise)
-        self._turns = _angle_map(circuit, as_gates(circuit, phases).n_batched, turns)
+        self._plan, rotations = _noisy_plan(self.transpiled, config.noise)
+        self._rotations = _angle_map(circuit, as_gates(circuit, phases).n_batched, rotations)
         read = [calibration.qubits[qubit] for qubit in self.transpiled.read_from]
-        self._reader = Reader(circuit, read if config.mitigate_readout else None, config.noise)
+        self._reader = ShotReader(circuit, read if config.mitigate_readout else None, config.noise)
         size = 2 ** len(read)
         self._to_probabilities = hadamard(size) / size
         each_outcome = Draws(np.arange(size, dtype=np.int32)[:, None], np.ones((1, 1)))
@@ -139,7 +139,9 @@ class _Placed:
             like.requires_grad or bool(amplitudes is not None and amplitudes.requires_grad)
         )
         distinct = Distinct(as_array(batched), merge=not by_input)
-        angles = self._turns.evaluate(Parameters(shared, like.new_tensor(distinct.rows))).numpy(force=True)
+        angles = self._rotations.evaluate(Parameters(shared, like.new_tensor(distinct.rows))).numpy(
+            force=True
+        )
         parities = simulator.parities(angles)
 
         def of_unit_states() -> Tensor:
@@ -148,7 +150,7 @@ class _Placed:
         def pullback(upstream: Tensor) -> Parameters:
             weights = distinct.summed(as_array((upstream * norms).double()))
             slopes = simulator.slopes(angles, weights @ self._to_outputs.T)
-            of_shared, of_batched, _ = self._turns.pull_back(like.new_tensor(slopes))
+            of_shared, of_batched, _ = self._rotations.pull_back(like.new_tensor(slopes))
             of_amplitudes = None
             if prepared is not None and amplitudes is not None and amplitudes.requires_grad:
                 of_prepared = of_batched[:, self._n_batched :].to(prepared)
@@ -201,12 +203,14 @@ def _simulator(plan: DensityPlan, double: bool) -> DensitySimulator:
     return DensitySimulator(plan, np.dtype(np.float64 if double else np.float32))
 
 
-def _angle_map(circuit: Circuit, n_free: int, turns: list[Terms]) -> AngleMap:
-    """From the circuit's parameters, with the preparation's angles after the batched ones, to the turns."""
+def _angle_map(circuit: Circuit, n_free: int, rotations: list[Terms]) -> AngleMap:
+    """From a circuit's parameters, with the preparation's angles after the batched ones, to RZ angles."""
     free = [gate.angle for gate in circuit.gates if not gate.angle.is_constant]
     n_batched = circuit.n_batched + n_free - len(free)
     free += [Angle(batched=((column, 1.0),)) for column in range(circuit.n_batched, n_batched)]
-    angles = [reduce(Angle.plus, (free[index].times(factor) for index, factor in terms)) for terms in turns]
+    angles = [
+        reduce(Angle.plus, (free[index].times(factor) for index, factor in terms)) for terms in rotations
+    ]
     return AngleMap.of(angles, circuit.n_shared, n_batched)
 
 

@@ -31,7 +31,7 @@ def readout_channel(qubit: Qubit, multiplier: float) -> np.ndarray:
     return matrix
 
 
-class Reader:
+class ShotReader:
     """A circuit's outputs from the bits that were read. Given the measured qubits, it undoes their error.
 
     The corrected outputs are linear in the frequencies of each output's own wires, so that is all it tallies.

@@ -20,7 +20,7 @@ from qiskit.transpiler import (
 from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
 
 from hqnn.backends.ibm.calibration import TWO_QUBIT_GATES, Calibration
-from hqnn.backends.ibm.usage import Load
+from hqnn.backends.ibm.usage import CircuitLoad
 from hqnn.engine.circuit import Circuit
 
 REGISTER = "bits"
@@ -64,13 +64,13 @@ class Transpiled:
         return wide.compose(self.scheduled if scheduled else self.circuit, qubits=self.qubits)
 
     @cached_property
-    def load(self) -> Load:
+    def load(self) -> CircuitLoad:
         instructions: Counter[Any] = Counter()
         for step in self.scheduled:
             instructions.update(dict.fromkeys(step.qubits, _INSTRUCTIONS[step.name]))
         duration = self.circuit.estimate_duration(_target(self.calibration, self.qubits))
         busiest = _INSTRUCTIONS["init"] + max(instructions.values())
-        return Load(self.calibration.repetition_delay, duration, busiest)
+        return CircuitLoad(self.calibration.repetition_delay, duration, busiest)
 
     @cached_property
     def facts(self) -> dict[str, Any]:

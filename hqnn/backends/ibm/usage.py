@@ -60,7 +60,7 @@ def snapshot_of(device: str) -> Calibration | None:
     return load_snapshot(name) if name in snapshot_folders() else None
 
 
-class Load(NamedTuple):
+class CircuitLoad(NamedTuple):
     """What one circuit asks of a device. The defaults stand for a shallow one on most devices."""
 
     repetition_delay: float = DEFAULT_REPETITION_DELAY

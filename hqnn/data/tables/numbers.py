@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hqnn.data.tables.grid import Grid, first
+from hqnn.data.tables.raw_table import RawTable, first
 
 _MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none|\?|-|–|—|\.)$"
 _SPACES = " '’\xa0\u202f\u2009"
@@ -27,15 +27,19 @@ def holds_numbers(cells: pa.Array) -> bool:
     )
 
 
-def find_decimal(grid: Grid, columns: Sequence[int], option: str) -> str:
+def holds_only_numbers(cells: pa.Array, decimal: str) -> bool:
+    return not pc.match_substring_regex(cells, _NUMBER[decimal]).false_count
+
+
+def find_decimal(raw: RawTable, columns: Sequence[int], option: str) -> str:
     """The decimal mark, from the numbers that read in one way only. `option` is how a user states it."""
-    for rows in (_SAMPLED_ROWS, len(grid.cells[0])):
+    for rows in (_SAMPLED_ROWS, len(raw.cells[0])):
         points = commas = 0
         undecided = None
         for column in columns:
-            cells = grid.cells[column][:rows]
+            cells = raw.cells[column][:rows]
             marked = pc.match_substring(cells, ",")
-            if grid.header.separator != "," or rows == _SAMPLED_ROWS:
+            if raw.header.separator != "," or rows == _SAMPLED_ROWS:
                 marked = pc.or_(marked, pc.match_substring(cells, "."))
             if not marked.true_count:
                 continue
@@ -49,36 +53,36 @@ def find_decimal(grid: Grid, columns: Sequence[int], option: str) -> str:
         if points != commas:
             return "point" if points > commas else "comma"
     if undecided:
-        raise grid.error(
+        raise raw.error(
             *undecided, f"has either a decimal mark or a thousands separator. Say which: {option}"
         )
     return "point"
 
 
-def read_numbers(grid: Grid, column: int, decimal: str, remedy: str = "") -> np.ndarray:
+def read_numbers(raw: RawTable, column: int, decimal: str, remedy: str = "") -> np.ndarray:
     """float64, with NaN in missing cells."""
-    cells = grid.cells[column]
+    cells = raw.cells[column]
     if decimal == "point":
         with suppress(pa.ArrowInvalid):
-            return _finite(grid, column, _floats(cells))
+            return _finite(raw, column, _floats(cells))
     missing = pc.match_substring_regex(cells, _MISSING)
     present = cells.filter(pc.invert(missing))
-    if pc.match_substring_regex(present, _NUMBER[decimal]).false_count:
+    if not holds_only_numbers(present, decimal):
         wrong = pc.invert(pc.or_(missing, pc.match_substring_regex(cells, _NUMBER[decimal])))
-        raise grid.error(first(wrong), column, f"is not a number with a decimal {decimal}. {remedy}".strip())
+        raise raw.error(first(wrong), column, f"is not a number with a decimal {decimal}. {remedy}".strip())
     for old, new in (*((separator, "") for separator in _THOUSANDS[decimal]), (",", "."), ("−", "-")):
         if old.encode() in present.buffers()[2].to_pybytes():
             present = pc.replace_substring(present, old, new)
     numbers = np.full(len(cells), np.nan)
     numbers[np.from_dlpack(missing.cast(pa.uint8())) == 0] = _floats(present)
-    return _finite(grid, column, numbers)
+    return _finite(raw, column, numbers)
 
 
 def _floats(cells: pa.Array) -> np.ndarray:
     return np.from_dlpack(cells.cast(pa.float64()))  # to_numpy() would import pandas
 
 
-def _finite(grid: Grid, column: int, numbers: np.ndarray) -> np.ndarray:
+def _finite(raw: RawTable, column: int, numbers: np.ndarray) -> np.ndarray:
     if (infinite := np.isinf(numbers)).any():
-        raise grid.error(int(infinite.argmax()), column, "is infinite. Empty the cell to have it filled in.")
+        raise raw.error(int(infinite.argmax()), column, "is infinite. Empty the cell to have it filled in.")
     return numbers

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from hqnn.engine.density import kernels
-from hqnn.engine.density.plan import DensityPlan, Turn, plan_density
+from hqnn.engine.density.plan import DensityPlan, ZRotation, plan_density
 from hqnn.engine.lanes import VECTOR_BYTES
 from hqnn.engine.threads import share_out
 
@@ -23,59 +23,64 @@ class DensitySimulator:
         self._lanes = VECTOR_BYTES // dtype.itemsize
         arrays = plan.steps, plan.links.astype(dtype), plan.pairs, plan.scales.astype(dtype)
         self._arguments = arrays, plan.readout, 4**plan.n_qubits
-        self._block_seconds = plan.work * SECONDS_PER_ENTRY * self._lanes
+        self._vector_seconds = plan.work * SECONDS_PER_ENTRY * self._lanes
 
     def parities(self, angles: np.ndarray) -> np.ndarray:
-        """⟨Z…Z⟩ of every subset of the measured qubits, (batch, subsets), for `angles` of (batch, turns)."""
-        turns = self._turns(angles)
-        out = np.empty((len(turns), len(self.plan.readout), self._lanes), self.dtype)
+        """⟨Z…Z⟩ of each subset of measured qubits, (batch, subsets), from `angles`, (batch, rotations)."""
+        rotations = self._rotations(angles)
+        out = np.empty((len(rotations), len(self.plan.readout), self._lanes), self.dtype)
 
-        def run(blocks: slice, scratch: np.ndarray) -> None:
-            kernels.forward(turns[blocks], *self._arguments, scratch, out[blocks])
+        def run(vectors: slice, scratch: np.ndarray) -> None:
+            kernels.forward(rotations[vectors], *self._arguments, scratch, out[vectors])
 
-        self._share_out(run, len(turns), None)
+        self._share_out(run, len(rotations), None)
         return _as_rows(out, len(angles))
 
     def slopes(self, angles: np.ndarray, upstream: np.ndarray) -> np.ndarray:
-        """For each input, the gradient of its `parities` weighted by `upstream`, as (batch, turns)."""
-        turns, weights = self._turns(angles), np.ascontiguousarray(self._as_blocks(upstream))
-        out = np.empty((len(turns), angles.shape[1], self._lanes), self.dtype)
+        """For each input, the gradient of its `parities` weighted by `upstream`, as (batch, rotations)."""
+        rotations, weights = self._rotations(angles), np.ascontiguousarray(self._as_vectors(upstream))
+        out = np.empty((len(rotations), angles.shape[1], self._lanes), self.dtype)
 
-        def run(blocks: slice, scratch: np.ndarray) -> None:
+        def run(vectors: slice, scratch: np.ndarray) -> None:
             kernels.backward(
-                turns[blocks], *self._arguments, self.plan.segments, weights[blocks], scratch, out[blocks]
+                rotations[vectors],
+                *self._arguments,
+                self.plan.segments,
+                weights[vectors],
+                scratch,
+                out[vectors],
             )
 
-        self._share_out(run, len(turns), self.plan.tape_entries)
+        self._share_out(run, len(rotations), self.plan.tape_entries)
         return _as_rows(out, len(angles))
 
-    def _share_out(self, run: Callable[[slice, np.ndarray], None], blocks: int, tape: int | None) -> None:
+    def _share_out(self, run: Callable[[slice, np.ndarray], None], vectors: int, tape: int | None) -> None:
         plan = self.plan
-        vectors = kernels.scratch_vectors(4**plan.n_qubits, len(plan.steps), len(plan.angles), tape)
+        scratch_size = kernels.scratch_vectors(4**plan.n_qubits, len(plan.steps), len(plan.angles), tape)
         share_out(
-            lambda start, stop: run(slice(start, stop), np.empty(vectors * self._lanes, self.dtype)),
-            blocks,
-            blocks * self._block_seconds * (1 if tape is None else PASSES_PER_GRADIENT),
-            _SCRATCH_BYTES // (vectors * VECTOR_BYTES),
+            lambda start, stop: run(slice(start, stop), np.empty(scratch_size * self._lanes, self.dtype)),
+            vectors,
+            vectors * self._vector_seconds * (1 if tape is None else PASSES_PER_GRADIENT),
+            _SCRATCH_BYTES // (scratch_size * VECTOR_BYTES),
         )
 
-    def _turns(self, angles: np.ndarray) -> np.ndarray:
-        blocks = np.ascontiguousarray(self._as_blocks(angles))
-        return np.stack([np.cos(blocks), np.sin(blocks)], axis=2)
+    def _rotations(self, angles: np.ndarray) -> np.ndarray:
+        vectors = np.ascontiguousarray(self._as_vectors(angles))
+        return np.stack([np.cos(vectors), np.sin(vectors)], axis=2)
 
-    def _as_blocks(self, rows: np.ndarray) -> np.ndarray:
-        blocks = -(-len(rows) // self._lanes)
-        padded = np.zeros((blocks * self._lanes, rows.shape[1]), self.dtype)
+    def _as_vectors(self, rows: np.ndarray) -> np.ndarray:
+        vectors = -(-len(rows) // self._lanes)
+        padded = np.zeros((vectors * self._lanes, rows.shape[1]), self.dtype)
         padded[: len(rows)] = rows
-        return padded.reshape(blocks, self._lanes, rows.shape[1]).swapaxes(1, 2)
+        return padded.reshape(vectors, self._lanes, rows.shape[1]).swapaxes(1, 2)
 
 
 @cache
 def warm_up() -> None:
     """Load or compile the float32 kernels now, so that no timed step pays for it."""
-    simulator = DensitySimulator(plan_density([Turn(0, 0)], [0]), np.dtype(np.float32))
+    simulator = DensitySimulator(plan_density([ZRotation(0, 0)], [0]), np.dtype(np.float32))
     simulator.slopes(np.zeros((1, 1)), simulator.parities(np.zeros((1, 1))))
 
 
-def _as_rows(blocks: np.ndarray, count: int) -> np.ndarray:
-    return blocks.swapaxes(1, 2).reshape(len(blocks) * blocks.shape[2], blocks.shape[1])[:count]
+def _as_rows(vectors: np.ndarray, count: int) -> np.ndarray:
+    return vectors.swapaxes(1, 2).reshape(len(vectors) * vectors.shape[2], vectors.shape[1])[:count]

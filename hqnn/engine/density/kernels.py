@@ -41,39 +41,47 @@ def _mix_transposed(link: Pointer, z: Vector, x: Vector, y: Vector) -> tuple[Vec
 
 
 @routine
-def _chain(links: Pointer, turns: Pointer, count: int, matrix: Pointer, turned: Pointer) -> None:
-    """Multiply a step's links and turns into `matrix`, 3×4, noting its X and Y rows after each turn."""
+def _multiply_out(links: Pointer, rotations: Pointer, count: int, matrix: Pointer, rotated: Pointer) -> None:
+    """Multiply a step's links and rotations into `matrix`, 3×4, noting its X and Y rows after each RZ."""
     for entry in range(12):
         store(matrix, entry, splat(matrix, links[entry]))
-    for turn in range(count):
-        cos, sin, link = load(turns, 2 * turn), load(turns, 2 * turn + 1), skip(links, 12 * turn + 12)
+    for rotation in range(count):
+        cos, sin, link = (
+            load(rotations, 2 * rotation),
+            load(rotations, 2 * rotation + 1),
+            skip(links, 12 * rotation + 12),
+        )
         for column in range(4):
             z, x, y = load(matrix, column), load(matrix, 4 + column), load(matrix, 8 + column)
             x, y = cos * x - sin * y, sin * x + cos * y
-            store(turned, 8 * turn + column, x)
-            store(turned, 8 * turn + 4 + column, y)
+            store(rotated, 8 * rotation + column, x)
+            store(rotated, 8 * rotation + 4 + column, y)
             for row in range(0, 12, 4):
                 value = _mix(skip(link, row + 1), 1, z, x, y)
                 store(matrix, row + column, value + splat(z, link[row]) if column == 0 else value)
 
 
 @routine
-def _chain_slopes(
-    links: Pointer, turns: Pointer, count: int, slope: Pointer, turned: Pointer, out: Pointer
+def _rotation_slopes(
+    links: Pointer, rotations: Pointer, count: int, slope: Pointer, rotated: Pointer, out: Pointer
 ) -> None:
-    """From the gradient of a step's matrix, in `slope`, to that of its turns."""
-    for turn in range(count - 1, -1, -1):
-        cos, sin, link = load(turns, 2 * turn), load(turns, 2 * turn + 1), skip(links, 12 * turn + 12)
+    """From the gradient of a step's matrix, in `slope`, to that of its rotations."""
+    for rotation in range(count - 1, -1, -1):
+        cos, sin, link = (
+            load(rotations, 2 * rotation),
+            load(rotations, 2 * rotation + 1),
+            skip(links, 12 * rotation + 12),
+        )
         total = splat(out, 0)
         for column in range(4):
             z, x, y = load(slope, column), load(slope, 4 + column), load(slope, 8 + column)
             z, x, y = _mix_transposed(link, z, x, y)
-            total = fma(y, load(turned, 8 * turn + column), total)
-            total = total - x * load(turned, 8 * turn + 4 + column)
+            total = fma(y, load(rotated, 8 * rotation + column), total)
+            total = total - x * load(rotated, 8 * rotation + 4 + column)
             store(slope, column, z)
             store(slope, 4 + column, cos * x + sin * y)
             store(slope, 8 + column, cos * y - sin * x)
-        store(out, turn, total)
+        store(out, rotation, total)
 
 
 @routine
@@ -144,22 +152,22 @@ def _couple(state: Pointer, mask: int, pairs: Pointer, scales: Pointer, count: i
     """Its own transpose."""
     group = 0
     while True:
-        block = advance(state, group)
+        entries = advance(state, group)
         for pair in range(count):
             one, other, scale = pairs[2 * pair], pairs[2 * pair + 1], splat(state, scales[pair])
-            first, second = load(block, one), load(block, other)
-            store(block, one, second * scale)
-            store(block, other, first * scale)
+            first, second = load(entries, one), load(entries, other)
+            store(entries, one, second * scale)
+            store(entries, other, first * scale)
         group = (group - mask) & mask
         if group == 0:
             return
 
 
 @routine
-def _evolve(plan: tuple, turns: Pointer, memory: tuple, size: int, record_from: int, stop: int) -> None:
+def _evolve(plan: tuple, rotations: Pointer, memory: tuple, size: int, record_from: int, stop: int) -> None:
     """From the start to step `stop`."""
     steps, links, pairs, scales = plan
-    state, matrices, turned, tape = memory
+    state, matrices, rotated, tape = memory
     clear(state, size)
     store(state, 0, splat(state, 1))
     for index in range(stop):
@@ -169,41 +177,47 @@ def _evolve(plan: tuple, turns: Pointer, memory: tuple, size: int, record_from: 
             _couple(state, step[MASK], skip(pairs, 2 * first), skip(scales, first), count)
             continue
         matrix = advance(matrices, 12 * index)
-        _chain(
-            skip(links, 12 * step[LINK]), advance(turns, 2 * first), count, matrix, advance(turned, 8 * first)
+        _multiply_out(
+            skip(links, 12 * step[LINK]),
+            advance(rotations, 2 * first),
+            count,
+            matrix,
+            advance(rotated, 8 * first),
         )
         record = count > 0 and index >= record_from
         _apply(state, step[MASK], step[STRIDE], matrix, advance(tape, step[TAPE]), record)
 
 
 @inlined
-def _memory(scratch: Array, size: int, n_steps: int, n_turns: int) -> tuple:
+def _memory(scratch: Array, size: int, n_steps: int, n_rotations: int) -> tuple:
     state = aligned(scratch)
     matrices = advance(state, size)
-    turned = advance(matrices, 12 * n_steps)
-    return state, matrices, turned, advance(turned, 8 * n_turns)
+    rotated = advance(matrices, 12 * n_steps)
+    return state, matrices, rotated, advance(rotated, 8 * n_rotations)
 
 
-def scratch_vectors(size: int, n_steps: int, n_turns: int, tape_entries: int | None) -> int:
+def scratch_vectors(size: int, n_steps: int, n_rotations: int, tape_entries: int | None) -> int:
     """The scratch memory of `forward`, or with a tape of `backward`, with room to align it."""
-    return 2 + size + 12 * n_steps + 8 * n_turns + (0 if tape_entries is None else tape_entries + size + 12)
+    return (
+        2 + size + 12 * n_steps + 8 * n_rotations + (0 if tape_entries is None else tape_entries + size + 12)
+    )
 
 
 @kernel
-def forward(turns: Array, arrays: tuple, readout: Array, size: int, scratch: Array, out: Array) -> None:
-    """`turns` is (blocks, turns, cos and sin, lanes), and `out` (blocks, readout, lanes)."""
+def forward(rotations: Array, arrays: tuple, readout: Array, size: int, scratch: Array, out: Array) -> None:
+    """`rotations` is (vectors, rotations, cos and sin, lanes), and `out` (vectors, readout, lanes)."""
     steps, links, pairs, scales = arrays
     plan = data(steps), data(links), data(pairs), data(scales)
-    memory = _memory(scratch, size, len(steps), turns.shape[1])
-    for block in range(len(turns)):
-        _evolve(plan, data(turns[block]), memory, size, len(steps), len(steps))
+    memory = _memory(scratch, size, len(steps), rotations.shape[1])
+    for vector in range(len(rotations)):
+        _evolve(plan, data(rotations[vector]), memory, size, len(steps), len(steps))
         for index in range(len(readout)):
-            store(data(out), block * len(readout) + index, load(memory[0], readout[index]))
+            store(data(out), vector * len(readout) + index, load(memory[0], readout[index]))
 
 
 @kernel
 def backward(
-    turns: Array,
+    rotations: Array,
     arrays: tuple,
     readout: Array,
     size: int,
@@ -212,19 +226,19 @@ def backward(
     scratch: Array,
     out: Array,
 ) -> None:
-    """From `upstream`, (blocks, readout, lanes), to the gradient of the angles, (blocks, turns, lanes)."""
+    """From `upstream`, (vectors, readout, lanes), to the angles' gradient, (vectors, rotations, lanes)."""
     steps, links, pairs, scales = arrays
     plan = data(steps), data(links), data(pairs), data(scales)
-    state, matrices, turned, adjoint = _memory(scratch, size, len(steps), turns.shape[1])
+    state, matrices, rotated, adjoint = _memory(scratch, size, len(steps), rotations.shape[1])
     slope, tape = advance(adjoint, size), advance(adjoint, size + 12)
-    for block in range(len(turns)):
-        own, slopes = data(turns[block]), data(out[block])
+    for vector in range(len(rotations)):
+        own, slopes = data(rotations[vector]), data(out[vector])
         clear(adjoint, size)
         for index in range(len(readout)):
-            store(adjoint, readout[index], load(data(upstream), block * len(readout) + index))
+            store(adjoint, readout[index], load(data(upstream), vector * len(readout) + index))
         for segment in range(len(segments) - 1, 0, -1):
             start, stop = segments[segment - 1], segments[segment]
-            _evolve(plan, own, (state, matrices, turned, tape), size, start, stop)
+            _evolve(plan, own, (state, matrices, rotated, tape), size, start, stop)
             for index in range(stop - 1, start - 1, -1):
                 step = skip(plan[0], (TAPE + 1) * index)
                 mask, first, count = step[MASK], step[FIRST], step[COUNT]
@@ -233,6 +247,8 @@ def backward(
                     continue
                 if count:
                     _matrix_slope(adjoint, mask, step[STRIDE], advance(tape, step[TAPE]), slope)
-                    chain, noted = skip(plan[1], 12 * step[LINK]), advance(turned, 8 * first)
-                    _chain_slopes(chain, advance(own, 2 * first), count, slope, noted, advance(slopes, first))
+                    own_links, noted = skip(plan[1], 12 * step[LINK]), advance(rotated, 8 * first)
+                    _rotation_slopes(
+                        own_links, advance(own, 2 * first), count, slope, noted, advance(slopes, first)
+                    )
                 _apply_transposed(adjoint, mask, step[STRIDE], advance(matrices, 12 * index))

@@ -14,7 +14,7 @@ import numpy as np
 PAULIS = np.array([[[1, 0], [0, 1]], [[1, 0], [0, -1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]]])
 _RESET = np.outer([1.0, 1, 0, 0], [1.0, 0, 0, 0])
 
-# Columns of `DensityPlan.steps`. FIRST and COUNT index `pairs` in a coupling, and else the turns.
+# Columns of `DensityPlan.steps`. FIRST and COUNT index `pairs` in a coupling, and else the rotations.
 IS_COUPLING, MASK, STRIDE, FIRST, COUNT, LINK, TAPE = range(7)
 
 # State entries, per input, that a gradient may keep. A longer circuit is replayed in segments.
@@ -28,8 +28,8 @@ class Channel(NamedTuple):
     matrix: np.ndarray
 
 
-class Turn(NamedTuple):
-    """RZ by the angle of that number."""
+class ZRotation(NamedTuple):
+    """RZ by an angle that changes between runs. `angle` is its index."""
 
     qubit: int
     angle: int
@@ -43,19 +43,19 @@ class Coupling(NamedTuple):
     survival: float
 
 
-Operation = Channel | Turn | Coupling
+DensityOperation = Channel | ZRotation | Coupling
 
 
 @dataclass(frozen=True, eq=False)
 class DensityPlan:
     n_qubits: int
     steps: np.ndarray  # (steps, 7)
-    links: np.ndarray  # (links, 3, 4): the constant maps around the turns, less their first row
+    links: np.ndarray  # (links, 3, 4): the constant maps around the rotations, less their first row
     pairs: np.ndarray  # (pairs, 2): index offsets that a coupling exchanges
     scales: np.ndarray  # (pairs,): and the factor on both
     segments: np.ndarray  # step numbers from 0 to len(steps), between which the tape suffices
     tape_entries: int
-    angles: np.ndarray  # (turns,): the angle that each turn takes
+    angles: np.ndarray  # (rotations,): the angle that each rotation takes
     readout: np.ndarray  # (2**measured,): where the state holds the parity of each subset of them
 
     @property
@@ -72,7 +72,7 @@ def transfer_matrix(unitary: np.ndarray) -> np.ndarray:
 
 
 def plan_density(
-    operations: Sequence[Operation], measured: Sequence[int], tape_entries: int = TAPE_ENTRIES
+    operations: Sequence[DensityOperation], measured: Sequence[int], tape_entries: int = TAPE_ENTRIES
 ) -> DensityPlan:
     """Plan `operations` on qubits that start in |0⟩. The first measured qubit is the most significant."""
     operations, qubits = _light_cone(operations, measured)
@@ -125,11 +125,11 @@ def plan_density(
 
 
 def _light_cone(
-    operations: Sequence[Operation], measured: Sequence[int]
-) -> tuple[list[Operation], list[int]]:
+    operations: Sequence[DensityOperation], measured: Sequence[int]
+) -> tuple[list[DensityOperation], list[int]]:
     """The operations and qubits that can change what is measured."""
     cone = set(measured)
-    kept: list[Operation] = []
+    kept: list[DensityOperation] = []
     for operation in reversed(operations):
         qubits = operation.qubits if isinstance(operation, Coupling) else (operation.qubit,)
         if cone.intersection(qubits):
@@ -139,8 +139,8 @@ def _light_cone(
 
 
 @dataclass
-class _Chain:
-    """Constant links with a turn between each two."""
+class _Stretch:
+    """All that happens to one qubit between two couplings: constant `links`, with an RZ between each two."""
 
     qubit: int
     links: list[np.ndarray]
@@ -148,23 +148,23 @@ class _Chain:
     is_last: bool = True
 
 
-def _fused(operations: Sequence[Operation], qubits: Sequence[int]) -> list[_Chain | Coupling]:
-    """Each qubit's first chain as late as possible and its last as early, which keeps few bits alive."""
-    open_chains = {qubit: _Chain(qubit, [_RESET], []) for qubit in qubits}
-    fused: list[_Chain | Coupling] = []
+def _fused(operations: Sequence[DensityOperation], qubits: Sequence[int]) -> list[_Stretch | Coupling]:
+    """Each qubit's first stretch as late as possible and its last as early, which keeps few bits alive."""
+    open_stretches = {qubit: _Stretch(qubit, [_RESET], []) for qubit in qubits}
+    fused: list[_Stretch | Coupling] = []
     coupled: set[int] = set()
     for operation in operations:
         if isinstance(operation, Channel):
-            links = open_chains[operation.qubit].links
+            links = open_stretches[operation.qubit].links
             links[-1] = operation.matrix @ links[-1]
-        elif isinstance(operation, Turn):
-            open_chains[operation.qubit].angles.append(operation.angle)
-            open_chains[operation.qubit].links.append(np.eye(4))
+        elif isinstance(operation, ZRotation):
+            open_stretches[operation.qubit].angles.append(operation.angle)
+            open_stretches[operation.qubit].links.append(np.eye(4))
         else:
             for qubit in operation.qubits:
-                open_chains[qubit].is_last = False
-            fused += [open_chains[qubit] for qubit in operation.qubits if qubit not in coupled]
-            open_chains.update({qubit: _Chain(qubit, [np.eye(4)], []) for qubit in operation.qubits})
-            fused += [operation, *(open_chains[qubit] for qubit in operation.qubits)]
+                open_stretches[qubit].is_last = False
+            fused += [open_stretches[qubit] for qubit in operation.qubits if qubit not in coupled]
+            open_stretches.update({qubit: _Stretch(qubit, [np.eye(4)], []) for qubit in operation.qubits})
+            fused += [operation, *(open_stretches[qubit] for qubit in operation.qubits)]
             coupled.update(operation.qubits)
-    return fused + [open_chains[qubit] for qubit in qubits if qubit not in coupled]
+    return fused + [open_stretches[qubit] for qubit in qubits if qubit not in coupled]

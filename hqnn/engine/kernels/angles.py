@@ -5,14 +5,14 @@ from math import pi
 import numpy as np
 
 from hqnn.engine.jit import routine
-from hqnn.engine.kernels.layout import Machine
-from hqnn.engine.kernels.vectors import cos_sin_small
+from hqnn.engine.kernels.arithmetic import cos_sin_small
+from hqnn.engine.kernels.flat_plan import Workspace
 from hqnn.engine.lanes import Pointer, fma, gather, load, nearest, skip, splat, store, total, width
 
 
 @routine
 def evaluate_angles(
-    machine: Machine,
+    workspace: Workspace,
     start: int,
     stop: int,
     terms: Pointer,
@@ -24,7 +24,7 @@ def evaluate_angles(
 ) -> None:
     """`rows` holds each lane's place in `batched`.
 
-    Whole turns are taken off. That changes only a lane's global sign, and keeps sums of phases small.
+    Multiples of 2π are taken off. That changes only a lane's global sign, and keeps sums of phases small.
     """
     for angle in range(start, stop):
         term, common = terms[angle], 0.5 * values[angle]
@@ -38,16 +38,16 @@ def evaluate_angles(
             )
             term += 1
         half = fma(nearest(half * splat(half, 1 / pi)), splat(half, -pi), half)
-        store(machine.half_angles, angle, half)
+        store(workspace.half_angles, angle, half)
         cos, sin = cos_sin_small(half)
-        store(machine.cosines, angle, cos)
-        store(machine.sines, angle, sin)
-        store(machine.shears, angle, sin / (cos + splat(cos, 1.0)))
+        store(workspace.cosines, angle, cos)
+        store(workspace.sines, angle, sin)
+        store(workspace.shears, angle, sin / (cos + splat(cos, 1.0)))
 
 
 @routine
 def pass_on_slopes(
-    machine: Machine,
+    workspace: Workspace,
     start: int,
     stop: int,
     terms: Pointer,
@@ -63,10 +63,10 @@ def pass_on_slopes(
     for angle in range(start, stop):
         for term in range(terms[angle], terms[angle + 1]):
             if terms[term] < n_shared:
-                shared[terms[term]] += values[term] * total(load(machine.slopes, angle))
+                shared[terms[term]] += values[term] * total(load(workspace.slopes, angle))
             else:
                 for lane in range(inputs):
                     batched[rows[lane] + terms[term] - n_shared] += (
-                        values[term] * machine.slopes[angle * lanes + lane]
+                        values[term] * workspace.slopes[angle * lanes + lane]
                     )
-        store(machine.slopes, angle, splat(batched, 0.0))
+        store(workspace.slopes, angle, splat(batched, 0.0))

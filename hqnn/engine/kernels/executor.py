@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hqnn.engine.kernels import layout
-from hqnn.engine.kernels.layout import lay_out
+from hqnn.engine.kernels import flat_plan
+from hqnn.engine.kernels.flat_plan import flatten
 from hqnn.engine.kernels.replay import BACKWARD, FILL_TABLES, FORWARD, replay, scratch_vectors
 from hqnn.engine.lanes import CACHE_LINE, VECTOR_BYTES
-from hqnn.engine.planning import Plan
+from hqnn.engine.planning import StatevectorPlan
 from hqnn.engine.threads import share_out
 
 CYCLES_PER_SECOND = 3e9
@@ -26,24 +26,26 @@ class Arrays(NamedTuple):
 
 
 class Executor:
-    def __init__(self, plan: Plan) -> None:
+    """A plan flattened once, for all its batches."""
+
+    def __init__(self, plan: StatevectorPlan) -> None:
         self.plan = plan
-        self.layout = lay_out(plan)
-        self.sizes: list[int] = self.layout.sizes.tolist()
-        self.scratch_bytes = scratch_vectors(self.layout.sizes) * VECTOR_BYTES
+        self.flat_plan = flatten(plan)
+        self.sizes: list[int] = self.flat_plan.sizes.tolist()
+        self.scratch_bytes = scratch_vectors(self.flat_plan.sizes) * VECTOR_BYTES
 
 
 class Simulation:
-    """One batch on one plan."""
+    """One batch on one plan. Threads take whole portions of it, each a fixed number of vectors of inputs."""
 
     def __init__(self, executor: Executor, arrays: Arrays) -> None:
         self._executor, self._arrays = executor, arrays
         self._dtype, self._batch = arrays.shared.dtype, len(arrays.batched)
         self._lanes = VECTOR_BYTES // self._dtype.itemsize
         self._vectors = -(-self._batch // self._lanes)
-        self._runs = -(-self._vectors // executor.sizes[layout.VECTORS_PER_RUN])
+        self._portions = -(-self._vectors // executor.sizes[flat_plan.VECTORS_PER_PORTION])
         self._none = np.empty((0, 0), self._dtype)
-        self._tables = self._kept = np.empty(executor.sizes[layout.TABLES], self._dtype)
+        self._tables = self._kept = np.empty(executor.sizes[flat_plan.TABLES], self._dtype)
         self._n_kept = 0
         if len(self._tables):
             self._replay(FILL_TABLES, self._none, (_NO_SUMS, self._none, self._none), 0, 0)
@@ -51,16 +53,16 @@ class Simulation:
     def forward(self, keep: bool) -> np.ndarray:
         """The outputs, (batch, outputs). With `keep`, the final states are kept for `backward`."""
         if keep:
-            state_bytes = self._executor.sizes[layout.ALL_STATES] * VECTOR_BYTES
+            state_bytes = self._executor.sizes[flat_plan.ALL_STATES] * VECTOR_BYTES
             self._n_kept = min(self._vectors, KEPT_BYTES // state_bytes)
             self._kept = self._empty(self._n_kept * state_bytes + CACHE_LINE)
-        outputs = np.empty((self._batch, self._executor.sizes[layout.N_OUTPUTS]), self._dtype)
+        outputs = np.empty((self._batch, self._executor.sizes[flat_plan.N_OUTPUTS]), self._dtype)
         self._share_out(FORWARD, outputs, (_NO_SUMS, self._none, self._none), FORWARD_SHARE)
         return outputs
 
     def backward(self, upstream: np.ndarray, for_batched: bool, for_amplitudes: bool) -> Arrays:
         """The gradients; those not asked for are empty."""
-        shared = np.zeros((self._runs, len(self._arrays.shared)))
+        shared = np.zeros((self._portions, len(self._arrays.shared)))
         batched = np.zeros_like(self._arrays.batched) if for_batched else self._none
         amplitudes = np.zeros_like(self._arrays.amplitudes) if for_amplitudes else self._none
         try:
@@ -75,12 +77,12 @@ class Simulation:
         self, mode: int, outputs: np.ndarray, gradients: tuple[np.ndarray, ...], share: float
     ) -> None:
         executor = self._executor
-        run = executor.sizes[layout.VECTORS_PER_RUN] * self._lanes
+        portion = executor.sizes[flat_plan.VECTORS_PER_PORTION] * self._lanes
         share_out(
             lambda start, stop: self._replay(
-                mode, outputs, gradients, start * run, min(stop * run, self._batch)
+                mode, outputs, gradients, start * portion, min(stop * portion, self._batch)
             ),
-            self._runs,
+            self._portions,
             share * self._vectors * executor.plan.cycles / CYCLES_PER_SECOND,
             _SCRATCH_BYTES // executor.scratch_bytes,
         )
@@ -95,9 +97,9 @@ class Simulation:
             outputs,
             *gradients,
             self._empty(self._executor.scratch_bytes),
-            np.zeros(self._lanes + 2 * self._executor.sizes[layout.MOST_TERMS], np.int64),
+            np.zeros(self._lanes + 2 * self._executor.sizes[flat_plan.MOST_TERMS], np.int64),
         )
-        replay(*self._arrays, *self._executor.layout, *memory, mode, start, stop)
+        replay(*self._arrays, *self._executor.flat_plan, *memory, mode, start, stop)
 
     def _empty(self, size: int) -> np.ndarray:
         return np.empty(size // self._dtype.itemsize, self._dtype)

@@ -1,55 +1,63 @@
-"""A step's phases: a table where all inputs share them, else worked out block by block."""
+"""The RZ gates of a `Rotate` step, as one phase per position.
+
+Phases that all inputs share are tabled once per batch. Others are worked out block by block.
+"""
 
 from typing import Any
 
 from hqnn.engine.jit import inlined, routine
-from hqnn.engine.kernels.layout import BLOCK_ROWS, SMALLEST_TABLE, Machine
-from hqnn.engine.kernels.vectors import cos_sin, spread, times
+from hqnn.engine.kernels.arithmetic import cos_sin, spread, times
+from hqnn.engine.kernels.flat_plan import BLOCK_ROWS, SMALLEST_TABLE, Workspace
 from hqnn.engine.lanes import Pointer, Vector, advance, load, parity, skip, splat, store, width
 
 Phases = tuple[bool, Pointer, Pointer]  # whether all inputs share them, their cosines, their sines
 
 
 @routine
-def fill_table(machine: Machine, step: Any, terms: Pointer) -> None:
+def fill_table(workspace: Workspace, step: Any, terms: Pointer) -> None:
     """The cosines, then the sines, of phases that all inputs share. Here the lanes hold adjacent positions.
 
     `terms` is scratch memory for the step's terms.
     """
-    lanes, values = width(machine.tables), machine.slopes
+    lanes, values = width(workspace.tables), workspace.slopes
     lane_bits = 3 if lanes == 8 else 2
-    given = skip(machine.integers, step.terms)
+    given = skip(workspace.integers, step.terms)
     for term in range(step.n_terms):
-        mask, half_angle = given[2 * term], machine.half_angles[given[2 * term + 1] * lanes]
+        mask, half_angle = given[2 * term], workspace.half_angles[given[2 * term + 1] * lanes]
         terms[2 * term], terms[2 * term + 1] = mask >> lane_bits, term
         for lane in range(lanes):
             values[term * lanes + lane] = half_angle * (1 - 2 * parity(mask & lane))
-    cosines, sines = _table(machine, step, 0)
+    cosines, sines = _table(workspace, step, 0)
     bits = max(step.bits - lane_bits, 0)
     block_bits = min(bits, step.block_bits)
     for block in range(1 << (bits - block_bits)):
-        spread(machine.sums, block_bits, block, terms, step.n_terms, values)
+        spread(workspace.sums, block_bits, block, terms, step.n_terms, values)
         for at in range(1 << block_bits):
-            cos, sin = cos_sin(load(machine.sums, at))
+            cos, sin = cos_sin(load(workspace.sums, at))
             store(cosines, (block << block_bits) + at, cos)
             store(sines, (block << block_bits) + at, sin)
 
 
 @inlined
-def _table(machine: Machine, step: Any, block: int) -> tuple[Pointer, Pointer]:
-    cosines = skip(machine.tables, step.table + (block << step.block_bits))
+def _table(workspace: Workspace, step: Any, block: int) -> tuple[Pointer, Pointer]:
+    cosines = skip(workspace.tables, step.table + (block << step.block_bits))
     return cosines, skip(cosines, max(1 << step.bits, SMALLEST_TABLE))
 
 
 @routine
-def block_phases(machine: Machine, step: Any, block: int) -> Phases:
-    """Each input's own phases overwrite `machine.sums`."""
+def block_phases(workspace: Workspace, step: Any, block: int) -> Phases:
+    """Each input's own phases overwrite `workspace.sums`."""
     if step.table >= 0 or not step.n_terms:
-        cosines, sines = _table(machine, step, block)
+        cosines, sines = _table(workspace, step, block)
         return True, cosines, sines
-    cosines, sines = machine.sums, advance(machine.sums, BLOCK_ROWS)
+    cosines, sines = workspace.sums, advance(workspace.sums, BLOCK_ROWS)
     spread(
-        cosines, step.block_bits, block, skip(machine.integers, step.terms), step.n_terms, machine.half_angles
+        cosines,
+        step.block_bits,
+        block,
+        skip(workspace.integers, step.terms),
+        step.n_terms,
+        workspace.half_angles,
     )
     for at in range(1 << step.block_bits):
         cos, sin = cos_sin(load(cosines, at))

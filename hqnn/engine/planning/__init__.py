@@ -7,16 +7,18 @@ from operator import or_
 from typing import NamedTuple
 
 from hqnn.engine.circuit import Angle, Circuit, Gate, Wires
+from hqnn.engine.planning.gate_order import GateOrder, Reading, order_gates, steps_of
 from hqnn.engine.planning.rewrite import in_x_basis, light_cone, merged
-from hqnn.engine.planning.schedule import Reading, Schedule, schedule, steps_of
-from hqnn.engine.planning.steps import Attach, Marginal, Step, Turn, step_cycles
+from hqnn.engine.planning.steps import AddQubit, Marginal, Rotate, Step, step_cycles
 
 
-class Plan(NamedTuple):
+class StatevectorPlan(NamedTuple):
+    """The steps that simulate `circuit` without noise. Each `Start` among them begins a new state."""
+
     circuit: Circuit
     steps: tuple[Step, ...]
     bits: int  # of the largest state
-    cycles: int
+    cycles: int  # estimated, for one vector of inputs, forward and back
 
     @property
     def n_outputs(self) -> int:
@@ -25,14 +27,16 @@ class Plan(NamedTuple):
 
     def angles(self) -> list[Angle]:
         """The distinct angles of the steps, those that all inputs share first."""
-        used = [gate.angle for step in self.steps if isinstance(step, Attach) for gate in step.gates]
+        used = [gate.angle for step in self.steps if isinstance(step, AddQubit) for gate in step.gates]
         for step in self.steps:
-            if isinstance(step, Turn):
-                used += [*step.turns, *(angle for _, angle in step.phases)]
+            if isinstance(step, Rotate):
+                used += [*step.ry_angles, *(angle for _, angle in step.phases)]
         return sorted(dict.fromkeys(used), key=lambda angle: bool(angle.batched))
 
 
 class _Cone(NamedTuple):
+    """Readings that share a state, with the gates (by index) and the wires that can affect them."""
+
     readings: tuple[Reading, ...]
     gates: frozenset[int]
     wires: frozenset[int]
@@ -46,17 +50,17 @@ class _Cone(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def plan(circuit: Circuit) -> Plan:
+def plan_statevector(circuit: Circuit) -> StatevectorPlan:
     """Simulate each output on its own light cone, together with others wherever that is cheaper."""
     gates = merged(circuit.gates)
     cones = _cones(circuit, gates)
     groupings = [_grouped(cones)]
     if len(groupings[0]) > 1:
         groupings.append([reduce(or_, cones)])
-    options = [[(_best_schedule(gates, cone, circuit.prepared), cone) for cone in each] for each in groupings]
+    options = [[(_best_order(gates, cone, circuit.prepared), cone) for cone in each] for each in groupings]
     chosen = min(options, key=lambda parts: sum(part.cycles for part, _ in parts))
     steps = tuple(step for part, cone in chosen for step in steps_of(part, cone.readings))
-    return Plan(circuit, steps, max(step.bits for step in steps), sum(map(step_cycles, steps)))
+    return StatevectorPlan(circuit, steps, max(step.bits for step in steps), sum(map(step_cycles, steps)))
 
 
 def independent_columns(circuit: Circuit) -> list[list[Reading]]:
@@ -82,6 +86,7 @@ def _cones(circuit: Circuit, gates: Sequence[Gate]) -> list[_Cone]:
 
 
 def _words(readings: Sequence[Reading]) -> list[Wires]:
+    """The products of Z that decide the readings. A marginal needs one for each of its wires."""
     return [
         word
         for wires, _, is_marginal in readings
@@ -100,7 +105,7 @@ def _grouped(cones: list[_Cone]) -> list[_Cone]:
     return groups
 
 
-def _best_schedule(all_gates: Sequence[Gate], cone: _Cone, prepared: Wires) -> Schedule:
+def _best_order(all_gates: Sequence[Gate], cone: _Cone, prepared: Wires) -> GateOrder:
     words = _words(cone.readings)
 
     def pruned(gates: Sequence[Gate]) -> list[Gate]:
@@ -111,4 +116,4 @@ def _best_schedule(all_gates: Sequence[Gate], cone: _Cone, prepared: Wires) -> S
         wires = tuple(sorted(cone.wires.union(*(gate.wires for gate in forms[0]))))
         forms.append(pruned(merged(in_x_basis(forms[0], wires))))
     measured = tuple(wire for word in words for wire in word)
-    return min((schedule(gates, prepared, measured) for gates in forms), key=lambda option: option.cycles)
+    return min((order_gates(gates, prepared, measured) for gates in forms), key=lambda option: option.cycles)

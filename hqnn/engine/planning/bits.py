@@ -1,4 +1,8 @@
-"""Linear algebra over bits. A vector is an integer, and XOR adds two."""
+"""Linear algebra over bits. A vector is an integer, and XOR adds two.
+
+CNOT gates map row numbers linearly in this sense, so any number of them is one list of `images`: what
+becomes of each single bit.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import reduce

@@ -49,16 +49,16 @@ def light_cone(gates: Sequence[Gate], words: Iterable[Wires]) -> list[int]:
 
 def in_x_basis(gates: Sequence[Gate], wires: Wires) -> list[Gate]:
     """The same circuit between Hadamard gates, where RX is diagonal and CNOT points the other way."""
-    turned = [gate for wire in wires for gate in (Gate("RZ", (wire,), _HALF), Gate("RY", (wire,), _QUARTER))]
+    changed = [gate for wire in wires for gate in (Gate("RZ", (wire,), _HALF), Gate("RY", (wire,), _QUARTER))]
     for name, on, angle in without_cz(gates):
         if name == "CNOT":
-            turned.append(Gate(name, on[::-1]))
+            changed.append(Gate(name, on[::-1]))
         elif name == "RY":
-            turned.append(Gate(name, on, angle.times(-1)))
+            changed.append(Gate(name, on, angle.times(-1)))
         else:
-            turned.append(Gate("RZ" if name == "RX" else "RX", on, angle))
+            changed.append(Gate("RZ" if name == "RX" else "RX", on, angle))
     back = _QUARTER.times(-1)
-    return turned + [
+    return changed + [
         gate for wire in wires for gate in (Gate("RY", (wire,), back), Gate("RZ", (wire,), _HALF))
     ]
 

@@ -1,4 +1,8 @@
-"""What a plan consists of. A state of `bits` qubits is 2**bits rows; masks pick bits of a row number."""
+"""What a plan consists of.
+
+A state of `bits` qubits is 2**bits rows, one per amplitude. A mask picks bits of a row's number, and the
+row's parity under it is whether an odd number of those are set.
+"""
 
 from typing import NamedTuple
 
@@ -14,24 +18,25 @@ class Start(NamedTuple):
     bits: int
 
 
-class Attach(NamedTuple):
+class AddQubit(NamedTuple):
     """A qubit, brought from |0⟩ by `gates`, becomes the state's highest bit. `bits` includes it."""
 
     bits: int
     gates: tuple[Gate, ...]
 
 
-class Turn(NamedTuple):
-    """Parity phases, then RY on the lowest bits, on the rows in another order.
+class Rotate(NamedTuple):
+    """One layer of the circuit: its CNOT gates as `basis`, its RZ gates as `phases`, then its RY gates.
 
-    Position j holds the row XOR of `basis[i]` over the set bits i of j, so CNOT gates move no data.
-    Each phase is exp(∓i·angle/2) by the parity of j under its mask.
+    CNOT gates move no data. The step visits the rows in another order instead: position j is the row
+    `image(basis, j)`. Each (mask, angle) of `phases` multiplies it by exp(∓i·angle/2), by the parity of j
+    under the mask. Then `ry_angles[i]` mixes each two positions that differ only in bit i.
     """
 
     bits: int
     basis: tuple[int, ...]
     phases: tuple[tuple[int, Angle], ...]
-    turns: tuple[Angle, ...]
+    ry_angles: tuple[Angle, ...]
 
 
 class Marginal(NamedTuple):
@@ -54,31 +59,33 @@ class Parities(NamedTuple):
     readings: tuple[tuple[int, int], ...]
 
 
-class Fold(NamedTuple):
+class Stripe(NamedTuple):
     """All lanes hold the same state. Afterwards, lane l of row x holds its row x ^ image(offsets, l)."""
 
     bits: int  # before it; the state loses one bit for each of the offsets
     offsets: tuple[int, ...]
 
 
-class Twist(NamedTuple):
+class SwapLanes(NamedTuple):
     """In row x, lane l changes places with lane l ^ image(moves, x)."""
 
     bits: int
     moves: tuple[int, ...]
 
 
-Step = Start | Attach | Turn | Marginal | Parities | Fold | Twist
+Step = Start | AddQubit | Rotate | Marginal | Parities | Stripe | SwapLanes
 
 
-def cycles(kind: type, bits: int, turns: int = 0, has_phases: bool = False, per_input: bool = False) -> int:
+def cycles(kind: type, bits: int, n_ry: int = 0, has_phases: bool = False, per_input: bool = False) -> int:
     """About how long a step takes on one vector of inputs, forward and back."""
-    per_row = {Start: 30, Attach: 14, Turn: 18, Marginal: 20, Parities: 14, Fold: 12, Twist: 14}[kind]
-    return 120 + ((per_row + 6 * turns + 12 * has_phases + 36 * per_input) << bits)
+    per_row = {Start: 30, AddQubit: 14, Rotate: 18, Marginal: 20, Parities: 14, Stripe: 12, SwapLanes: 14}[
+        kind
+    ]
+    return 120 + ((per_row + 6 * n_ry + 12 * has_phases + 36 * per_input) << bits)
 
 
 def step_cycles(step: Step) -> int:
-    if isinstance(step, Turn):
+    if isinstance(step, Rotate):
         per_input = any(angle.batched for _, angle in step.phases)
-        return cycles(Turn, step.bits, len(step.turns), bool(step.phases), per_input)
+        return cycles(Rotate, step.bits, len(step.ry_angles), bool(step.phases), per_input)
     return cycles(type(step), step.bits)

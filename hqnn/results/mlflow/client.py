@@ -26,7 +26,7 @@ from hqnn.results.mlflow.run import (
     REVISION_TAG,
     SUMMARY_PREFIX,
     Logged,
-    Run,
+    RunContent,
     outline,
 )
 
@@ -57,7 +57,7 @@ class ClientStore:
     def revisions(self) -> dict[str, str]:
         return self._revisions
 
-    def put(self, run: Run) -> None:
+    def put(self, run: RunContent) -> None:
         known = self._read(run.key)
         own = [stored for stored in known if self._is_own(stored, run)]
         # A copy of a study adds no run for as long as it has nothing new to say.
@@ -84,7 +84,7 @@ class ClientStore:
     def _is_from_here(self, stored: StoredRun) -> bool:
         return self._origin is None or stored.data.tags.get(_ORIGIN_TAG) == self._origin.tag
 
-    def _is_own(self, stored: StoredRun, run: Run) -> bool:
+    def _is_own(self, stored: StoredRun, run: RunContent) -> bool:
         # Someone may be serving an embedded store of hqnn 0.1.0, whose runs point at the trial folders.
         if stored.info.artifact_uri.endswith(f"/trials/{run.key}"):
             return False
@@ -96,11 +96,11 @@ class ClientStore:
         folder = local_path(stored.info.artifact_uri)
         return self._origin is None and folder is not None and not folder.is_dir()
 
-    def _identity(self, run: Run) -> dict[str, str]:
+    def _identity(self, run: RunContent) -> dict[str, str]:
         origin = {_ORIGIN_TAG: self._origin.tag} if self._origin else {}
         return {KEY_TAG: run.key, _STARTED_TAG: str(run.milliseconds[0]), **origin}
 
-    def _create(self, run: Run, predecessors: list[StoredRun]) -> StoredRun:
+    def _create(self, run: RunContent, predecessors: list[StoredRun]) -> StoredRun:
         """Its identity goes in with it, so that a run cut short is found and finished next time."""
         inherited = {key: value for stored in predecessors for key, value in _added_tags(stored).items()}
         name = predecessors[0].info.run_name if predecessors else run.name
@@ -110,7 +110,7 @@ class ClientStore:
         self._run_ids[run.key].append(created.info.run_id)
         return created
 
-    def _update(self, stored: StoredRun, run: Run) -> None:
+    def _update(self, stored: StoredRun, run: RunContent) -> None:
         client, run_id, logged = self._client, stored.info.run_id, Logged.from_tags(stored.data.tags)
         if stored.info.lifecycle_stage != "active":
             client.restore_run(run_id)
@@ -191,12 +191,12 @@ def _is_current(stored: StoredRun) -> bool:
     return stored.info.lifecycle_stage == "active" and stored.data.tags.get(REVISION_TAG) != _SUPERSEDED
 
 
-def _same_training(stored: StoredRun, run: Run) -> bool:
+def _same_training(stored: StoredRun, run: RunContent) -> bool:
     """Two people who train one trial get one id, but they do not start in the same millisecond."""
     return stored.data.tags.get(_STARTED_TAG, str(stored.info.start_time)) == str(run.milliseconds[0])
 
 
-def _leads_to(stored: StoredRun, run: Run) -> bool:
+def _leads_to(stored: StoredRun, run: RunContent) -> bool:
     """Whether another training's run only lacks content: a failed one has no curves, a pruned one part."""
     state = stored.data.tags.get("state")
     is_part = state == "failed" or (state == "pruned" and run.status == "FINISHED")

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hqnn.results.mlflow.run import OFFLINE_ENVIRONMENT, Run, StoreUnavailableError
+from hqnn.results.mlflow.run import OFFLINE_ENVIRONMENT, RunContent, StoreUnavailableError
 from hqnn.wording import without_secrets
 
 # By default the client retries for minutes, and a repeated request can create a run twice.
@@ -30,7 +30,7 @@ class ClientProcess:
     def revisions(self) -> dict[str, str]:
         return self._call("revisions")
 
-    def put(self, runs: Iterable[Run]) -> None:
+    def put(self, runs: Iterable[RunContent]) -> None:
         for run in runs:
             self._call("put", run)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from hqnn.results.mlflow import database
 from hqnn.results.mlflow.client_process import ClientProcess
 from hqnn.results.mlflow.locations import is_misplaced, relocate
-from hqnn.results.mlflow.run import Run, StoreUnavailableError
+from hqnn.results.mlflow.run import RunContent, StoreUnavailableError
 from hqnn.results.mlflow.tables import TESTED_REVISIONS, Tables
 
 
@@ -27,7 +27,7 @@ class EmbeddedStore:
         with self._writer() as writer:
             return writer.revisions()
 
-    def put(self, runs: Iterable[Run]) -> None:
+    def put(self, runs: Iterable[RunContent]) -> None:
         with self._writer() as writer:
             writer.put(runs)
 

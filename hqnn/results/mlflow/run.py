@@ -27,8 +27,8 @@ Artifacts = Mapping[str, Path | bytes]
 
 
 @dataclass(frozen=True)
-class Run:
-    """A finished run.
+class RunContent:
+    """What a finished MLflow run is to hold.
 
     Attributes:
         key: Identifies it within its study.
@@ -83,7 +83,7 @@ class Logged:
     """What hqnn last put into a stored run. All else in that run is the user's.
 
     Attributes:
-        finished: The `Run`'s, in milliseconds.
+        finished: The `RunContent`'s, in milliseconds.
         outline: See `outline`; empty where it was not recorded.
     """
 
@@ -105,7 +105,7 @@ class Logged:
         except (KeyError, ValueError, TypeError, OverflowError):  # cut short, or edited in the UI
             return cls()
 
-    def has_files_of(self, run: Run) -> bool:
+    def has_files_of(self, run: RunContent) -> bool:
         return self.finished == run.milliseconds[1] and set(self.files) == set(run.files)
 
 
@@ -124,7 +124,7 @@ class RunStore(Protocol):
     def revisions(self) -> Mapping[str, str]:
         """By key, the revision of each run that the store holds in full."""
 
-    def put(self, runs: Iterable[Run]) -> None:
+    def put(self, runs: Iterable[RunContent]) -> None:
         """Add runs or bring them up to date, keeping what users have added."""
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from hqnn.digest import digest
 from hqnn.results.files import read_json, replace_file, replacing, to_json, writing
 from hqnn.results.mlflow.artifacts import stays_inside
-from hqnn.results.mlflow.run import SUMMARY_PREFIX, Run
+from hqnn.results.mlflow.run import SUMMARY_PREFIX, RunContent
 
 _FOLDER = "mlflow"
 # hqnn 0.1.0 kept no list, and its only summary was the vote.
@@ -23,7 +23,7 @@ def store_summary(
     params: Mapping[str, object],
     curves: Mapping[str, Mapping[int, float]],
     files: Iterable[Path],
-) -> Run:
+) -> RunContent:
     path, sources = study_dir / _FOLDER / f"{name}.json", {file.name: file for file in files}
     earlier = None
     with suppress(*_DAMAGE):
@@ -49,16 +49,16 @@ def store_summary(
     return _read(path)
 
 
-def stored_summaries(study_dir: Path) -> Iterator[Run]:
+def stored_summaries(study_dir: Path) -> Iterator[RunContent]:
     for path in (study_dir / _FOLDER).glob("*.json"):
         with suppress(*_DAMAGE):  # logging it again mends a damaged one
             yield _read(path)
 
 
-def _read(path: Path) -> Run:
+def _read(path: Path) -> RunContent:
     stored, folder = read_json(path), path.with_suffix("")
     names = filter(stays_inside, stored.get("files", _FILES_OF_0_1_0))
-    return Run(
+    return RunContent(
         key=f"{SUMMARY_PREFIX}{path.stem}",
         revision=repr(stored["time"]),
         name=path.stem,

@@ -15,7 +15,7 @@ from typing import cast
 from hqnn.results.mlflow.artifacts import ARTIFACTS_FOLDER, copy_files, experiment_folder
 from hqnn.results.mlflow.experiments import NEW_EXPERIMENT_TAGS, STUDY_TAG, Experiment, choose_experiment
 from hqnn.results.mlflow.locations import OUTPUT_TAG, local_path
-from hqnn.results.mlflow.run import KEY_TAG, NAME_TAG, REVISION_TAG, Logged, Run
+from hqnn.results.mlflow.run import KEY_TAG, NAME_TAG, REVISION_TAG, Logged, RunContent
 
 # The schemas that the tests have run on. Any other is written through MLflow's client.
 TESTED_REVISIONS = {"a8f7c2d654e9"}
@@ -71,7 +71,7 @@ class Tables:
             if active and run_id == self._run_ids[key]
         }
 
-    def put(self, runs: Iterable[Run]) -> None:
+    def put(self, runs: Iterable[RunContent]) -> None:
         for run in runs:
             self._put(run)
 
@@ -81,7 +81,7 @@ class Tables:
             [(_now(), self._run_id(key)) for key in keys],
         )
 
-    def _put(self, run: Run) -> None:
+    def _put(self, run: RunContent) -> None:
         db, run_id, tags = self._db, self._run_id(run.key), run.logged_tags()
         folder, logged = self._root / run_id, Logged()
         stored = db.execute(
@@ -105,7 +105,7 @@ class Tables:
         db.executemany(_PUT_POINT.format("metrics"), points)
         db.execute(_FIND_LATEST, (run_id,))
 
-    def _take_back(self, run: Run, run_id: str, started: int) -> Logged:
+    def _take_back(self, run: RunContent, run_id: str, started: int) -> Logged:
         """Delete the rows that hqnn wrote. Its points are known by their time: the run's start or end."""
         db = self._db
         logged = Logged.from_tags(

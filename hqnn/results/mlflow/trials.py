@@ -10,7 +10,7 @@ from pathlib import Path
 from hqnn.digest import digest
 from hqnn.results.folders import DRAWING_FILE, RECORD_FILE, written_files
 from hqnn.results.mlflow.artifacts import stays_inside
-from hqnn.results.mlflow.run import OUTDATED_TAG, Artifacts, Run
+from hqnn.results.mlflow.run import OUTDATED_TAG, Artifacts, RunContent
 from hqnn.results.ownership import content_hash
 from hqnn.results.predictions import predictions_name
 from hqnn.results.record import TrialRecord
@@ -29,7 +29,7 @@ def trial_revision(trial: TrialRecord, tags: Mapping[str, object], with_rows: bo
     return f"{trial.finished!r}/{digest([tags, with_rows])}"
 
 
-def trial_run(trial: TrialRecord, folder: Path, tags: Mapping[str, object], with_rows: bool) -> Run:
+def trial_run(trial: TrialRecord, folder: Path, tags: Mapping[str, object], with_rows: bool) -> RunContent:
     """`tags` are those that depend on the rest of the study. Raises `OSError` if the folder is gone."""
     paths = {name: folder / name for name in written_files(folder) if stays_inside(name)}
     files: Artifacts = paths | {RECORD_FILE: folder / RECORD_FILE}
@@ -42,7 +42,7 @@ def trial_run(trial: TrialRecord, folder: Path, tags: Mapping[str, object], with
     ]
     own_tags = {"trial_id": trial.trial_id, "state": trial.state, OUTDATED_TAG: "no", "error": trial.error}
     fingerprints = {f"{kind}_fingerprint": value for kind, value in trial.fingerprints.items()}
-    return Run(
+    return RunContent(
         key=trial.trial_id,
         revision=trial_revision(trial, tags, with_rows),
         name="-".join([*name, trial.trial_id[:8]]),

@@ -11,7 +11,7 @@ from hqnn.results.folders import find_trial, trial_dir
 from hqnn.results.mlflow.database import DATABASE_FILE
 from hqnn.results.mlflow.embedded import EmbeddedStore
 from hqnn.results.mlflow.remote import RemoteStore
-from hqnn.results.mlflow.run import OUTDATED_TAG, Run, RunStore, StoreUnavailableError
+from hqnn.results.mlflow.run import OUTDATED_TAG, RunContent, RunStore, StoreUnavailableError
 from hqnn.results.mlflow.summaries import store_summary, stored_summaries
 from hqnn.results.mlflow.trials import trial_revision, trial_run
 from hqnn.results.study import Study
@@ -50,7 +50,7 @@ def sync_runs(store: RunStore, study: Study, run_tags: RunTags | None = None) ->
 
 def _changed_trials(
     study: Study, further: RunTags, held: Mapping[str, str], with_rows: bool
-) -> Iterator[Run]:
+) -> Iterator[RunContent]:
     outdated, study_dir = study.outdated(), study.folder.resolve()
     for trial in study.trials:
         key = trial.trial_id

@@ -1,0 +1,2 @@
+# Gradient-boosted trees; their settings and number are chosen on validation data.
+name: boosting

@@ -1,0 +1,2 @@
+# A random forest; its settings are chosen on validation data.
+name: forest

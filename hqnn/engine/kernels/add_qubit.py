@@ -1,0 +1,82 @@
+"""The `AddQubit` step: the state doubles, as its product with one new qubit. Going back, it halves."""
+
+from typing import Any
+
+from hqnn.engine.jit import inlined, routine
+from hqnn.engine.kernels.arithmetic import load_row, store_row, times
+from hqnn.engine.kernels.flat_plan import AXIS_X, AXIS_Y, Workspace
+from hqnn.engine.lanes import Pointer, Vector, advance, fma, load, skip, splat, store
+
+QubitState = tuple[Vector, Vector, Vector, Vector]  # real and imaginary amplitude of |0⟩, then of |1⟩
+
+
+@inlined
+def _generated(axis: int, qubit: QubitState) -> QubitState:
+    """-iσ applied to `qubit`."""
+    a, b, c, d = qubit
+    if axis == AXIS_X:
+        return d, -c, b, -a
+    if axis == AXIS_Y:
+        return -c, -d, a, b
+    return b, -a, -d, c
+
+
+@inlined
+def _rotated(axis: int, cos: Vector, sin: Vector, qubit: QubitState) -> QubitState:
+    a, b, c, d = qubit
+    e, f, g, h = _generated(axis, qubit)
+    return fma(sin, e, cos * a), fma(sin, f, cos * b), fma(sin, g, cos * c), fma(sin, h, cos * d)
+
+
+@inlined
+def _qubit(workspace: Workspace, step: Any) -> QubitState:
+    gates, zero = skip(workspace.integers, step.terms), splat(workspace.sines, 0.0)
+    qubit = (splat(zero, 1.0), zero, zero, zero)
+    for gate in range(step.n_terms):
+        angle = gates[2 * gate + 1]
+        qubit = _rotated(gates[2 * gate], load(workspace.cosines, angle), load(workspace.sines, angle), qubit)
+    return qubit
+
+
+@inlined
+def _contracted(qubit: QubitState, pair: QubitState) -> tuple[Vector, Vector]:
+    """⟨qubit|pair⟩."""
+    a, b, c, d = qubit
+    e, f, g, h = pair
+    return fma(a, e, b * f) + fma(c, g, d * h), fma(a, f, c * h) - fma(b, e, d * g)
+
+
+@routine
+def add_qubit(workspace: Workspace, step: Any, state: Pointer) -> None:
+    a, b, c, d = _qubit(workspace, step)
+    upper = advance(state, 1 << step.bits)
+    for row in range(1 << (step.bits - 1)):
+        real, imag = load_row(state, row)
+        store_row(state, row, times(real, imag, a, b))
+        store_row(upper, row ^ step.shuffle, times(real, imag, c, d))
+
+
+@routine
+def add_qubit_back(workspace: Workspace, step: Any, state: Pointer) -> None:
+    qubit, adjoint, half = (
+        _qubit(workspace, step),
+        advance(workspace.adjoint, step.adjoint),
+        1 << (step.bits - 1),
+    )
+    upper = half ^ step.shuffle
+    a = b = c = d = splat(state, 0.0)
+    for row in range(half):
+        (e, f), (g, h) = load_row(state, row), load_row(state, upper ^ row)
+        real, imag = _contracted(qubit, (e, f, g, h))
+        store_row(state, row, (real, imag))
+        (e, f), (g, h) = load_row(adjoint, row), load_row(adjoint, upper ^ row)
+        store_row(adjoint, row, _contracted(qubit, (e, f, g, h)))
+        a, b = a + fma(real, e, imag * f), b + fma(real, f, -(imag * e))
+        c, d = c + fma(real, g, imag * h), d + fma(real, h, -(imag * g))
+    gates, qubit_adjoint = skip(workspace.integers, step.terms), (a, b, c, d)
+    for gate in range(step.n_terms - 1, -1, -1):
+        axis, angle = gates[2 * gate], gates[2 * gate + 1]
+        slope, _ = _contracted(qubit_adjoint, _generated(axis, qubit))
+        store(workspace.slopes, angle, load(workspace.slopes, angle) + slope)
+        cos, sin = load(workspace.cosines, angle), -load(workspace.sines, angle)
+        qubit, qubit_adjoint = _rotated(axis, cos, sin, qubit), _rotated(axis, cos, sin, qubit_adjoint)

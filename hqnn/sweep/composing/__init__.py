@@ -1,0 +1,1 @@
+"""From overrides and config files to the config of each cell."""

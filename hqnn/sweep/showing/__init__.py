@@ -1,0 +1,1 @@
+"""What a sweep shows: its plan, its progress, its closing tables, and what Optuna and MLflow display."""

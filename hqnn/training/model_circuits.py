@@ -1,0 +1,101 @@
+"""A model's circuits, traced, drawn and diagnosed. Trials with the same circuit share that work."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from cachetools import LRUCache
+
+from hqnn.backends.configured import make_backend
+from hqnn.backends.gradients import resolve_gradient
+from hqnn.config import TrialConfig
+from hqnn.config.models import OwnModelConfig
+from hqnn.digest import digest
+from hqnn.engine.circuit import Circuit
+from hqnn.errors import UserError
+from hqnn.models.base import Model
+from hqnn.models.quantum import CircuitBlock, blocks_of
+from hqnn.training.costs import Load
+from hqnn.training.inspection import Diagnostics, count_dead_weights, diagnose
+from hqnn.training.probes import check_simulable
+
+T = TypeVar("T")
+
+_known: LRUCache[tuple[str, str], Any] = LRUCache(2048)
+
+
+class ModelCircuits:
+    """The circuits of one trial's model. Nothing here runs them."""
+
+    def __init__(self, model: Model, code: str | None) -> None:
+        self._blocks = _keyed_blocks(model, code)
+        self._traces = {key: _once("trace", key, partial(_trace, block)) for key, block in self._blocks}
+        self.fingerprint = digest([self._traces[key][1] for key, _ in self._blocks])
+        self.gradient = self._blocks[0][1].layer.gradient
+
+    def loads(self, config: TrialConfig) -> list[Load]:
+        """What each circuit costs on `config.backend`. What cannot run there is refused."""
+        backend, has_shots = make_backend(config.backend), config.shots != "exact"
+        resolve_gradient(config.gradient, backend, has_shots)
+        loads = []
+        for key, block in self._blocks:
+            for circuit in self._traces[key][0]:
+                estimate = partial(backend.estimate, circuit, has_shots)
+                seconds, size = _once("cost", f"{key}{config.backend}{has_shots}", estimate)
+                shifted = sum(bool(gate.angle.shared) for gate in circuit.gates)
+                loads.append(Load(block.inputs_per_sample, seconds, size, shifted))
+        return loads
+
+
+def draw_circuits(model: Model, code: str | None = None) -> str:
+    """Each distinct circuit of the model, as text."""
+    distinct = dict(_keyed_blocks(model, code))
+    return "\n\n".join(_once("drawing", key, block.function.draw) for key, block in distinct.items()) + "\n"
+
+
+def diagnose_circuit(model: Model, code: str | None = None) -> Diagnostics:
+    """The diagnostics of the model's first circuit."""
+    key, block = _keyed_blocks(model, code)[0]
+    return _once("diagnostics", key, partial(diagnose, block.function))
+
+
+def weight_facts(model: Model, code: str | None = None) -> dict[str, int]:
+    """How many weights the model's circuits have, and how many cannot affect an output, if that is cheap."""
+    blocks = _keyed_blocks(model, code)
+    counts = [_once("dead", key, partial(_dead_weights, block)) for key, block in blocks]
+    weights = sum(math.prod(block.function.ansatz.shape) for _, block in blocks)
+    return {} if None in counts else {"dead_weights": sum(counts), "circuit_weights": weights}
+
+
+def _dead_weights(block: CircuitBlock) -> Any:
+    try:
+        check_simulable(block)
+        return count_dead_weights(block.function)
+    except UserError:
+        return None
+
+
+def _trace(block: CircuitBlock) -> tuple[tuple[Circuit, ...], str]:
+    circuits = block.layer.circuits(block.example_inputs())
+    return circuits, digest(repr(circuits))
+
+
+def _once(kind: str, key: str, compute: Callable[[], T]) -> T:
+    if (kind, key) not in _known:
+        _known[kind, key] = compute()
+    return _known[kind, key]
+
+
+def _keyed_blocks(model: Model, code: str | None) -> list[tuple[str, CircuitBlock]]:
+    """The model's circuits, each with a text that holds all that decides its gates, `code` included."""
+    config, keys = model.blueprint.circuit, model.blueprint.keys
+    if not (blocks := blocks_of(model)):
+        raise UserError(f"model={keys.name} has model.hybrid=true, but never calls `circuit`")
+    is_own = isinstance(keys, OwnModelConfig) or config.circuit.function or config.encoding.function
+    if is_own and not code:  # without its fingerprint, a user's code shares nothing
+        code = uuid4().hex
+    gates = (config.circuit, config.encoding, config.qubits, config.layers, config.control == "unentangled")
+    common = repr((*gates, config.observable, code))
+    return [(f"{common}{block.function.n_features}", block) for block in blocks]

@@ -1,0 +1,77 @@
+"""When training ends, which epoch's weights are kept, and each epoch's learning rate."""
+
+import math
+from dataclasses import dataclass
+
+from hqnn.config.schema import TrainerConfig
+
+# Patience in epochs is this over the root of the steps in one: more data waits fewer epochs, but more steps.
+_PATIENCE = 100
+_PATIENCE_RANGE = (5, 60)
+_LEAST_GAIN = 1e-3  # of a loss that starts near 1: cross-entropy, or the error of a standardised target
+_SLOWING = 3.0
+
+
+@dataclass
+class Stopping:
+    """Follows from the validation losses alone, so a resumed trial gets it back by replaying them.
+
+    With `trainer.epochs` set, the last epoch is the one to keep. Otherwise it is that of the lowest loss.
+    Half the patience without a real gain slows the rate, and the whole of it ends training.
+    """
+
+    config: TrainerConfig
+    steps_per_epoch: int
+    done: int = 0
+    kept: int = 0
+    _lowest: float = math.inf
+    _to_beat: float = math.inf
+    _judged: int = 0
+    _gained: int = 0
+    _slowings: int = 0
+    _slowed: int = 0
+
+    @property
+    def patience(self) -> int:
+        shortest, longest = _PATIENCE_RANGE
+        fitting = round(_PATIENCE / math.sqrt(self.steps_per_epoch))
+        return self.config.patience or min(longest, max(shortest, fitting))
+
+    @property
+    def expected_epochs(self) -> int:
+        """A guess, for estimates of time."""
+        return self.config.epochs or min(self.config.max_epochs, 3 * self.patience)
+
+    @property
+    def has_converged(self) -> bool:
+        return self.config.epochs is None and self._judged - self._gained >= self.patience
+
+    @property
+    def is_over(self) -> bool:
+        return self.has_converged or self.done == self.config.most_epochs
+
+    @property
+    def validates_next(self) -> bool:
+        return (self.done + 1) % self.config.eval_every == 0 or self.done + 1 == self.config.most_epochs
+
+    @property
+    def rate(self) -> float:
+        """Of the next epoch."""
+        rate = self.config.lr / _SLOWING**self._slowings
+        if self.config.schedule == "constant":
+            return rate
+        return rate * (1 + math.cos(math.pi * self.done / self.config.most_epochs)) / 2
+
+    def note(self, val_loss: float | None) -> None:
+        """Count an epoch, with its loss if it was validated."""
+        self.done += 1
+        if self.config.epochs is not None:
+            self.kept = self.done
+        elif val_loss is not None:
+            self._judged = self.done
+            if val_loss < self._lowest:
+                self.kept, self._lowest = self.done, val_loss
+            if val_loss < self._to_beat:
+                self._gained, self._to_beat = self.done, val_loss - _LEAST_GAIN
+            elif self._slowed <= self._gained and 2 * (self.done - self._gained) >= self.patience:
+                self._slowed, self._slowings = self.done, self._slowings + 1

@@ -90,7 +90,7 @@ def warnings(answer: Answer) -> Iterator[str]:
     if cut := [
         f"{count(effort.unconverged, 'trial')} of {name}" for name, effort in efforts if effort.unconverged
     ]:
-        yield f"Unconverged at trainer.max_epochs, and so perhaps underrated: {listing(cut)}."
+        yield f"Stopped at a cap before converging, and so perhaps underrated: {listing(cut)}."
 
 
 def basis(answer: Answer) -> Iterator[str]:

@@ -79,10 +79,12 @@ class FittedModel(Model):
     Attributes:
         settings: Those to try, the most promising first.
         tuning_rows: While they are tried, the model sees no more rows than these.
+        has_converged: Of the last fit, if it stops by validation.
     """
 
     settings: ClassVar[tuple[dict[str, Any], ...]]
     tuning_rows: ClassVar[int]
+    has_converged: bool | None = None
 
     def fit(self, train: Split, val: Split, **setting: Any) -> dict[str, Any]:
         """Returns the setting as it was applied."""

@@ -134,7 +134,8 @@ class Boosting(_Trees):
             outputs[:, -added.shape[1] :] += rate * torch.as_tensor(added)
             if (loss := self.objective.loss(outputs, targets, weights).item()) < lowest - _LEAST_GAIN:
                 best, lowest = done, loss
-            return done - best >= _PATIENCE_ROUNDS
+            self.has_converged = done - best >= _PATIENCE_ROUNDS
+            return self.has_converged
 
         machine.fit(*self._training_arrays(train), monitor=has_stalled)
         self._adopt_rounds(machine.estimators_[: best + 1], rate)

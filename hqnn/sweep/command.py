@@ -20,6 +20,7 @@ def run_overrides(
     config_name: str = "config",
     multirun: bool = True,
     preload: Callable[[bool], None] = lambda has_circuit: None,
+    check_count: Callable[[int], None] | None = None,
 ) -> "Outcome":
     """Compose, check and run. Without `multirun` only an experiment's own sweep is allowed.
 
@@ -50,7 +51,7 @@ def run_overrides(
     callbacks, event = Callbacks(master), "on_multirun" if multirun else "on_run"
     sweep = Sweep(composer, master, callbacks, None if multirun else preload)
     callbacks.notify(f"{event}_start", config=master, config_name=config_name)
-    outcome = sweep.run(list(overrides))
+    outcome = sweep.run(list(overrides), check_count)
     callbacks.notify(f"{event}_end", config=master, config_name=config_name)
     return outcome
 
@@ -79,15 +80,19 @@ def run_trial(*overrides: str, config_dir: Path | str | None = None) -> "TrialRe
     record = hqnn.run_trial("circuit=basic", "qubits=9")
     record.metrics["test_accuracy"], record.epochs
     """
-    outcome = run_overrides(_flatten(overrides), config_dir, multirun=False)
+    outcome = run_overrides(_flatten(overrides), config_dir, multirun=False, check_count=_require_one)
     asked = [record for record in outcome.records if not record.is_control] or outcome.records
-    if len(asked) != 1:
-        raise UserError(f"These overrides gave {len(asked)} trials, not one: use hqnn.run_sweep.")
+    _require_one(len(asked))
     if asked[0].state == "failed":
         raise RuntimeError(f"Trial {asked[0].trial_id} failed: {asked[0].error}") from next(
             iter(outcome.errors), None
         )
     return asked[0]
+
+
+def _require_one(trials: int) -> None:
+    if trials != 1:
+        raise UserError(f"These overrides give {trials} trials, not one: use hqnn.run_sweep.")
 
 
 def _flatten(overrides: Sequence[str | Sequence[str]]) -> list[str]:

@@ -77,9 +77,12 @@ class Sweep:
         self._launcher = load_launcher(resolve(master.hydra.launcher))
         self._display = Display(self._study_dir, self._swept, settings)
 
-    def run(self, arguments: Sequence[str]) -> Outcome:
+    def run(self, arguments: Sequence[str], check_count: Callable[[int], None] | None = None) -> Outcome:
+        """`check_count` is told how many trials besides controls a grid has, before any trains."""
         with quiet(), digests_held(), closing(self._planner), ExitStack() as held:
             schedule = self._plan()
+            if check_count and (own := sum(t.config.control == "none" for t in schedule.asked.values())):
+                check_count(own)
             pruning = self._make_pruning(schedule)
             if self._settings.dry_run:
                 self._display.dry_run(schedule, self._allocate(schedule))

@@ -109,7 +109,9 @@ def _tune_fitted(
 
     def attempt(setting: dict[str, Any], rows: Split) -> Progress:
         started, cpu_started = time.perf_counter(), time.process_time()
-        facts = {"tuned": model.fit(rows, val, **setting)}
+        facts: dict[str, Any] = {"tuned": model.fit(rows, val, **setting)}
+        if model.has_converged is not None:
+            facts["converged"] = model.has_converged
         return Progress([], time.perf_counter() - started, time.process_time() - cpu_started, facts=facts)
 
     few = _first_rows(train, model.tuning_rows, model.task) if len(settings) > 1 else train

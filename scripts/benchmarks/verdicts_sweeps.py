@@ -28,6 +28,8 @@ _TPE, _MEDIAN = (
 class Planner:
     """Stands in for hqnn's, which would load data and trace circuits."""
 
+    evaluation_keys = ()
+
     def __init__(self, world: World, study_dir: Path = Path()) -> None:
         self._world, self.study_dir = world, study_dir
 

@@ -109,10 +109,21 @@ def test_the_remedys_rows_decide_and_half_of_them_do_not(wins, losses, expected)
     assert (verdict(math.ceil(times)), verdict(int(times / 2))) == (expected, "undecided")
 
 
-@pytest.mark.parametrize(("design", "power"), [("one split, one seed", 0.8), ("5 seeds", 0.75)])
-def test_intervals_hold_the_truth_in_simulated_studies(design, power, monkeypatch):
-    """The bounds allow for the luck of 100 studies. docs/verdicts.md has the full benchmark."""
+@pytest.fixture
+def simulate(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts" / "benchmarks")
-    found = importlib.import_module("verdicts").simulate(design, studies=100, seed=0)
+    return importlib.import_module("verdicts").simulate
+
+
+@pytest.mark.parametrize("design", ["sampler, 3 splits", "pruner, 3 seeds"])
+def test_intervals_hold_the_truth_after_a_search_or_pruning(design, simulate):
+    found = simulate(design, studies=10, seed=0)
+    assert found["score"] >= 0.8 and found["false ahead"] <= 0.2
+
+
+@pytest.mark.parametrize(("design", "power"), [("one split, one seed", 0.8), ("5 seeds", 0.75)])
+def test_intervals_hold_the_truth_in_simulated_studies(design, power, simulate):
+    """The bounds allow for the luck of 100 studies. docs/verdicts.md has the full benchmark."""
+    found = simulate(design, studies=100, seed=0)
     assert found["score"] >= 0.9 and found["leads"] >= 0.9
     assert found["false ahead"] <= 0.08 and found["power"] >= power

@@ -175,3 +175,9 @@ def test_a_script_and_a_notebook_that_define_the_same_share_their_trials(lab, ru
     assert "0 trials to run, 2 already done" in lab.run(*LIVE["model"], "seed=0,1")
     folder = next(Path("outputs/default/trials").iterdir())
     assert len(hqnn.predict(folder, np.zeros((3, 2)))) == 3
+
+
+def test_folds_are_refused_as_one_trial_before_any_trains(lab):
+    with pytest.raises(UserError, match="3 trials, not one"):
+        hqnn.run_trial(*lab.linear, "data.folds=3")
+    assert not Path("outputs").exists()

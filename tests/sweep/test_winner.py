@@ -75,3 +75,8 @@ def test_each_problem_has_a_winner_and_an_optuna_study(lab):
     assert [study.n_trials for study in studies] == [2, 2]
     assert {study.direction.name: study.best_trial.user_attrs["trial_id"] for study in studies} == expected
     assert lab.recommended() == set(expected.values())
+
+
+def test_the_terminal_names_a_trial_that_its_cap_cut_short(lab):
+    printed = " ".join(lab.run("data=moons", "model=linear", "trainer.max_epochs=2,1000").split())
+    assert "1 trial stopped at a cap while still improving" in printed

@@ -138,3 +138,10 @@ def test_a_resumed_trial_equals_an_uninterrupted_one(tmp_path, monkeypatch, eval
         assert resumed.epochs == whole.epochs
         np.testing.assert_array_equal(found.val.scores, expected.val.scores)
         np.testing.assert_array_equal(found.test.scores, expected.test.scores)
+
+
+@pytest.mark.parametrize(("most_rounds", "is_cut"), [(3, True), (500, False)])
+def test_boosting_that_runs_out_of_rounds_is_marked(most_rounds, is_cut, monkeypatch, tmp_path):
+    monkeypatch.setattr("hqnn.models.trees._MOST_ROUNDS", most_rounds)
+    config = load_config({"model": "boosting", "data": {"name": "iris"}, "tuning": 2})
+    assert complete_trial(config, tmp_path).is_unconverged == is_cut

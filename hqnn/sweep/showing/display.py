@@ -88,7 +88,10 @@ class Display:
         if failed:
             self.say("The same command retries the failed trials.")
         if unconverged := sum(record.is_unconverged for record in records):
-            self.say(f"{count(unconverged, 'trial')} reached trainer.max_epochs unconverged.")
+            self.say(
+                f"{count(unconverged, 'trial')} stopped at a cap while still improving. "
+                "trainer.max_epochs raises a network's."
+            )
 
     def point_onward(self, stores: Mapping[str, str]) -> None:
         output_dir = self._study_dir.parent

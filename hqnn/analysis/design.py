@@ -13,6 +13,7 @@ from hqnn.analysis.estimates import Estimate, Measurement, Rows, estimate
 from hqnn.analysis.factors import chosen_nulls, independent_keys
 from hqnn.analysis.placement import Result, Role, place, repeat_keys
 from hqnn.analysis.selection import Configuration, choose_by_split, configurations, grouped, in_order, rank
+from hqnn.config.data import SYNTHETIC_KEYS, SYNTHETIC_SOURCES
 from hqnn.config.keys import PROBLEM_KEYS, SPLIT_KEYS
 from hqnn.errors import UserError
 from hqnn.results import Param, Predictions, SplitPredictions, Study, TrialRecord, read_predictions, trial_dir
@@ -90,6 +91,9 @@ class Problem:
         newest = max(results, key=lambda result: result.record.finished).params
         self.keys = {key: newest[key] for key in PROBLEM_KEYS if newest.get(key) not in (None, "[]")}
         self.keys["metric"] = self.metric.name
+        if newest.get("data") not in SYNTHETIC_SOURCES:
+            for key in SYNTHETIC_KEYS:
+                self.keys.pop(f"data.{key}", None)
         self.candidates = self.of_role(Role.CANDIDATE)
         self._test_rows: dict[str, Rows] = {}
 

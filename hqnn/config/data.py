@@ -13,6 +13,7 @@ BUILT_IN_SOURCES = (
     *("diabetes", "auto_mpg"),
 )
 SYNTHETIC_SOURCES = ("moons", "circles", "blobs", "xor", "bars_and_stripes", "sine")
+SYNTHETIC_KEYS = ("samples", "noise")
 FILE_SOURCES = ("csv", "npz", "idx", "images")
 SOURCES = (*BUILT_IN_SOURCES, *SYNTHETIC_SOURCES, *FILE_SOURCES)
 
@@ -68,7 +69,7 @@ class DataConfig(Section):
             raise UserError(f"data={self.name} needs data.path, the file or folder to read")
         self._refuse_unused(("path",), FILE_SOURCES)
         self._refuse_unused(("label", "ignore", "categorical", "decimal", "group", "time"), ("csv",))
-        self._refuse_unused(("samples", "noise"), SYNTHETIC_SOURCES)
+        self._refuse_unused(SYNTHETIC_KEYS, SYNTHETIC_SOURCES)
         if self.fold is not None and self.fold >= (self.folds or 0):
             allowed = f"should be from 0 to {self.folds - 1}" if self.folds else "needs data.folds"
             raise UserError(f"data.fold={self.fold}: {allowed}")

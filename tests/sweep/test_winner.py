@@ -77,6 +77,12 @@ def test_each_problem_has_a_winner_and_an_optuna_study(lab):
     assert lab.recommended() == set(expected.values())
 
 
+def test_the_answer_names_the_data_by_the_keys_that_it_reads(lab):
+    printed = " ".join(lab.run("data=iris", "model=linear", "trainer.epochs=2").split())
+    assert "On data=iris: Test accuracy" in printed
+    assert read_design("outputs/default").problems[0].keys.keys() <= {"data", "task", "metric"}
+
+
 def test_the_terminal_names_a_trial_that_its_cap_cut_short(lab):
     printed = " ".join(lab.run("data=moons", "model=linear", "trainer.max_epochs=2,1000").split())
     assert "1 trial stopped at a cap while still improving" in printed

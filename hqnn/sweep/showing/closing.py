@@ -50,7 +50,7 @@ def _show_problem(
 
 def _show_answer(display: Display, found: Answer) -> None:
     metric = found.problem.metric
-    display.say(statements.headline(found))
+    display.say(f"{statements.subject(found.problem)}: {statements.headline(found)}")
     if len(found.problem.choices) > 1 and len(found.problem.ranking) > 1:
         display.say(
             "That is the score of choosing anew on each split; the table's test scores flatter its top."

@@ -1,6 +1,6 @@
 # @package _global_
 # hqnn -m experiment=search_best
-# The winners by validation of search_quanv and search_cnn over five seeds, with the quanvolution's controls.
+# A winner by validation of search_quanv and of search_cnn over five seeds, with the quanvolution's controls.
 defaults:
   - override /trainer: paper
 

@@ -72,7 +72,7 @@ def to_decide(control: Comparison) -> str:
         for number, noun in ((rows, "test row"), (repeats, _noun(key)))
         if number
     ]
-    return f"about {(' and ' if both else ' or ').join(parts)}" if parts else "over 1,000 times the test rows"
+    return f"about {(' and ' if both else ' or ').join(parts)}" if parts else "out of reach"
 
 
 def warnings(answer: Answer) -> Iterator[str]:

@@ -6,7 +6,6 @@ from operator import is_
 from time import perf_counter
 from typing import Any
 
-import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor
@@ -16,6 +15,7 @@ from hqnn.tracing.binding import Binder, Bound, bind_directly
 from hqnn.tracing.columns import Columns
 from hqnn.tracing.extremes import Gain
 from hqnn.tracing.lowering import Lowered, lower
+from hqnn.tracing.randomness import Draws
 from hqnn.tracing.recording import Recording
 from hqnn.tracing.surroundings import Surroundings
 from hqnn.tracing.transforms import deciding_parts, user_code
@@ -94,7 +94,7 @@ class Tracer:
 
     def _trace(self, key: Any, arguments: dict[str, Tensor]) -> tuple[Lowered, _Trace | str]:
         assert self._surroundings is not None
-        start, generators, grad_mode = perf_counter(), _random_state(), torch.is_grad_enabled()
+        start, grad_mode = perf_counter(), torch.is_grad_enabled()
         trace: _Trace | str
         # Inference tensors have no version counter, and no later call could take a gradient through them.
         # The hooks hide this call from a checkpoint around the layer, which will see only the replay again.
@@ -104,9 +104,12 @@ class Tracer:
             arguments = {
                 name: t.clone() if t.is_inference() else t.view_as(t) for name, t in arguments.items()
             }
-            with Recording(arguments.values()) as recording:
+            with (
+                Draws(self._surroundings.has_seeded_template) as draws,
+                Recording(arguments.values()) as recording,
+            ):
                 lowered = lower(self.qnode, arguments)
-            if _random_state() != generators or not lowered.is_seeded(self._surroundings.has_seeded_template):
+            if draws.used_generator or not lowered.is_seeded(draws.ran_template):
                 trace = "it draws random numbers"
             elif not self._surroundings.are_unchanged():
                 trace = "it changes what it reads"  # the next call forgets this, as it may be a cache
@@ -133,13 +136,6 @@ def _conditions(arguments: dict[str, Tensor]) -> tuple[Any, ...]:
         torch.get_default_dtype(),
         torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind),
     )
-
-
-def _random_state() -> tuple[Any, ...]:
-    """Changes when a library draws from a global generator."""
-    _, keys, *rest = np.random.get_state()  # noqa: NPY002
-    cuda = torch.cuda.get_rng_state().numpy().tobytes() if torch.cuda.is_initialized() else None
-    return np.asarray(keys).tobytes(), rest, torch.get_rng_state().numpy().tobytes(), cuda
 
 
 class _Trace:

@@ -419,6 +419,15 @@ def test_templates_without_a_seed_are_drawn_for_every_call(load, gates):
     assert len({ours(INPUTS).sum().item() for _ in range(4)}) == 4
 
 
+def test_a_random_template_that_is_in_reach_but_not_run_allows_replays(load):
+    table = "TEMPLATES = {'random': qml.RandomLayers, 'basic': qml.BasicEntanglerLayers}\n"
+    space = load(f"{table}def angle(x, w):\n    TEMPLATES['basic'](w[None], [0, 1])\n    return x[..., 0]")
+    ours, theirs = layers(space)
+    for _ in range(3):
+        torch.testing.assert_close(ours(INPUTS), theirs(INPUTS))
+    assert ours.why_called is None and sys.getprofile() is None
+
+
 def test_replays_resume_once_a_value_has_settled(load):
     space = load(CHANGES["global"][0])
     ours, _ = layers(space)

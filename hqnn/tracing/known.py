@@ -100,6 +100,8 @@ def is_pure(value: Any) -> bool:
     """Whether `value` is a function or class that a known library exports."""
     if id(value) in _SINGLE_IDS:
         return True
+    if type(value).__module__ == "pennylane.capture.custom_primitives":
+        return True  # where JAX is installed, each operator class holds one, for program capture alone
     if isinstance(value, np.ufunc):
         return any(not signature.startswith("O") for signature in value.types)  # np.frompyfunc's take objects
     if not (

@@ -186,15 +186,17 @@ def test_two_new_processes_load_a_layer_and_compile_for_a_plain_processor_into_o
         (layer, inputs, outputs, torch.autograd.grad(outputs.sum(), layer.weights)), tmp_path / "layer.pt"
     )
     script = """if True:
-        import torch
+        import sys, types, torch
+        # The circuit is in our tests, which a package of that name from the benchmarks' peers would hide.
+        sys.modules["tests"] = types.ModuleType("tests")
+        sys.modules["tests"].__path__ = sys.argv[1:]
         layer, inputs, *expected = torch.load("layer.pt", weights_only=False)
         outputs = layer(inputs)
         torch.testing.assert_close([outputs, torch.autograd.grad(outputs.sum(), layer.weights)], expected)
     """
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_CPU_NAME": "generic"}
-    workers = [
-        subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=environment) for _ in range(2)
-    ]
+    command = [sys.executable, "-c", script, Path(__file__).parents[1]]
+    workers = [subprocess.Popen(command, cwd=tmp_path, env=environment) for _ in range(2)]
     assert [worker.wait() for worker in workers] == [0, 0]
     assert len(list(tmp_path.glob("cache/*/replay.*.nbc"))) == 1
 

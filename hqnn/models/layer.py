@@ -25,6 +25,7 @@ from hqnn.models.weights import QNodeWeights
 from hqnn.tracing.binding import Bound
 from hqnn.tracing.tracer import Tracer
 from hqnn.tracing.transforms import check_wrappers
+from hqnn.tracing.wiring import Wiring
 
 Initialiser = Callable[[Tensor], Tensor]
 
@@ -110,6 +111,15 @@ class QuantumLayer(torch.nn.Module):
     def circuits(self, inputs: Tensor) -> tuple[Circuit, ...]:
         """The gates that `inputs` would run, one circuit per measurement setting."""
         return self._bind(inputs).circuits
+
+    def wiring(self, inputs: Tensor) -> Wiring | None:
+        """How any inputs of this shape feed the circuit, if that needs no torch and these are not extreme."""
+        self._bind(inputs)
+        return self._cache.tracer.wiring
+
+    def share_traces(self, other: QuantumLayer) -> None:
+        """From now on use the QNode, traces and programs of `other`, which must equal this layer's."""
+        self.qnode, self._cache = other.qnode, other._cache
 
     def facts(self) -> dict[str, Any]:
         """What the backend reports of the circuits that ran last."""

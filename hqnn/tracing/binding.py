@@ -33,7 +33,7 @@ class Binder:
     """Joins blocks of columns into the parameters of `lowered`'s circuits, whose angles are `angles`."""
 
     def __init__(self, lowered: Lowered, angles: list[Angle], n_shared: int, n_batched: int) -> None:
-        self._circuits = lowered.circuits(angles, n_shared, n_batched)
+        self.circuits = lowered.circuits(angles, n_shared, n_batched)
         self._angles, self._batch = angles, lowered.batch
         self._mixing, self._output_shape = lowered.readout.mixing, lowered.output_shape
 
@@ -62,7 +62,7 @@ class Binder:
             _side_by_side(shared, like), _side_by_side(batched, like, self._batch), amplitudes
         )
         blocks = tuple([(block.shape[-1], block.requires_grad) for block in shared + batched])
-        return Bound(self._circuits, parameters, blocks, self._mixing, self._output_shape)
+        return Bound(self.circuits, parameters, blocks, self._mixing, self._output_shape)
 
 
 def _side_by_side(blocks: list[Tensor], like: Tensor, *rows: int) -> Tensor:

@@ -19,6 +19,7 @@ from hqnn.tracing.randomness import Draws
 from hqnn.tracing.recording import Recording
 from hqnn.tracing.surroundings import Surroundings
 from hqnn.tracing.transforms import deciding_parts, user_code
+from hqnn.tracing.wiring import Wiring, wiring_of
 
 _MOST_TRACES = 64
 _MOST_WASTED = 3  # traces in quick succession, after which tracing pauses
@@ -31,12 +32,14 @@ class Tracer:
 
     Attributes:
         why_called: why the latest batch needed a call of the function; None if a trace served.
+        wiring: of the trace that served the latest batch, if it is that plain.
         seconds: the time spent on tracing.
     """
 
     def __init__(self, qnode: qml.QNode) -> None:
         self.qnode = qnode
         self.why_called: str | None = None
+        self.wiring: Wiring | None = None
         self.seconds = 0.0
         self._traces: dict[Any, _Trace | str] = {}  # or the reason why there is none
         self._surroundings: Surroundings | None = None
@@ -46,6 +49,7 @@ class Tracer:
     def bind(self, arguments: dict[str, Tensor]) -> Bound:
         """`arguments` starts with the inputs."""
         self._forget_stale_traces()
+        self.wiring = None
         tensors = list(arguments.values())
         if any(map(has_tangent, tensors)):
             return self._call(arguments, "it is differentiated in forward mode")
@@ -66,6 +70,7 @@ class Tracer:
                 break
             if bound := trace.bind(values, tensors[0]):
                 self._wasted, self.why_called = max(self._wasted - 1 / _REPLAYS_PER_TRACE, 0), None
+                self.wiring = trace.wiring
                 return bound
         return self._call(arguments, "it branches on its data")
 
@@ -152,6 +157,9 @@ class _Trace:
         )
         sources = [view.source for block in self._shared + self._batched for view in block.views]
         self.replay = recording.replay_for([*sources, *filter(None, [self._amplitudes])])
+        circuit, *others = self._binder.circuits
+        is_plain = not (for_extremes or others or self.replay.calls or lowered.readout.mixing)
+        self.wiring = wiring_of(circuit, columns) if is_plain else None
 
     def bind(self, values: dict[Any, Tensor], inputs: Tensor) -> Bound | None:
         """`values` come from `replay`. None if they are extreme and this trace is not for those."""

@@ -30,8 +30,8 @@ class ModelCircuits:
     """The circuits of one trial's model. Nothing here runs them."""
 
     def __init__(self, model: Model, code: str | None) -> None:
-        self._blocks = _keyed_blocks(model, code)
-        self._traces = {key: _once("trace", key, partial(_trace, block)) for key, block in self._blocks}
+        self._blocks = keyed_blocks(model, code)
+        self._traces = {key: once("trace", key, partial(_trace, block)) for key, block in self._blocks}
         self.fingerprint = digest([self._traces[key][1] for key, _ in self._blocks])
         self.gradient = self._blocks[0][1].layer.gradient
 
@@ -43,7 +43,7 @@ class ModelCircuits:
         for key, block in self._blocks:
             for circuit in self._traces[key][0]:
                 estimate = partial(backend.estimate, circuit, has_shots)
-                seconds, size = _once("cost", f"{key}{config.backend}{has_shots}", estimate)
+                seconds, size = once("cost", f"{key}{config.backend}{has_shots}", estimate)
                 shifted = sum(bool(gate.angle.shared) for gate in circuit.gates)
                 loads.append(Load(block.inputs_per_sample, seconds, size, shifted))
         return loads
@@ -51,20 +51,20 @@ class ModelCircuits:
 
 def draw_circuits(model: Model, code: str | None = None) -> str:
     """Each distinct circuit of the model, as text."""
-    distinct = dict(_keyed_blocks(model, code))
-    return "\n\n".join(_once("drawing", key, block.function.draw) for key, block in distinct.items()) + "\n"
+    distinct = dict(keyed_blocks(model, code))
+    return "\n\n".join(once("drawing", key, block.function.draw) for key, block in distinct.items()) + "\n"
 
 
 def diagnose_circuit(model: Model, code: str | None = None) -> Diagnostics:
     """The diagnostics of the model's first circuit."""
-    key, block = _keyed_blocks(model, code)[0]
-    return _once("diagnostics", key, partial(diagnose, block.function))
+    key, block = keyed_blocks(model, code)[0]
+    return once("diagnostics", key, partial(diagnose, block.function))
 
 
 def weight_facts(model: Model, code: str | None = None) -> dict[str, int]:
     """How many weights the model's circuits have, and how many cannot affect an output, if that is cheap."""
-    blocks = _keyed_blocks(model, code)
-    counts = [_once("dead", key, partial(_dead_weights, block)) for key, block in blocks]
+    blocks = keyed_blocks(model, code)
+    counts = [once("dead", key, partial(_dead_weights, block)) for key, block in blocks]
     weights = sum(math.prod(block.function.ansatz.shape) for _, block in blocks)
     return {} if None in counts else {"dead_weights": sum(counts), "circuit_weights": weights}
 
@@ -82,13 +82,13 @@ def _trace(block: CircuitBlock) -> tuple[tuple[Circuit, ...], str]:
     return circuits, digest(repr(circuits))
 
 
-def _once(kind: str, key: str, compute: Callable[[], T]) -> T:
+def once(kind: str, key: str, compute: Callable[[], T]) -> T:
     if (kind, key) not in _known:
         _known[kind, key] = compute()
     return _known[kind, key]
 
 
-def _keyed_blocks(model: Model, code: str | None) -> list[tuple[str, CircuitBlock]]:
+def keyed_blocks(model: Model, code: str | None) -> list[tuple[str, CircuitBlock]]:
     """The model's circuits, each with a text that holds all that decides its gates, `code` included."""
     config, keys = model.blueprint.circuit, model.blueprint.keys
     if not (blocks := blocks_of(model)):

@@ -14,6 +14,7 @@ from hqnn.config.models import ModelConfig, QuanvConfig
 from hqnn.errors import UserError
 from hqnn.task import METRICS
 
+MOST_QUBITS = 256
 MOST_QUBIT_LAYERS = 4096
 MOST_TUNING = 12
 # What the stores keep beside the studies, with their journals, locks and backups.
@@ -77,7 +78,7 @@ class TrialConfig(Section):
     metric: Annotated[str, AnyCase] = "auto"
     model: ModelConfig = field(default_factory=QuanvConfig)
     circuit: CircuitConfig = field(default_factory=CircuitConfig)
-    qubits: Annotated[Count, Field(le=64)] = 4
+    qubits: Annotated[Count, Field(le=MOST_QUBITS)] = 4
     layers: Count = 3
     observable: Pauli = "z"
     shots: Shots = "exact"

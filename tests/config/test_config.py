@@ -36,7 +36,7 @@ CONF = Path(__file__).parents[2] / "conf"
         ({"trainer": {"lr": float("nan")}}, "trainer.lr=nan: should be a finite number"),
         ({"trainer": {"lr": True}}, "trainer.lr=True: should be a valid number"),
         ({"trainer": 3}, "trainer=3: should be a section with the keys epochs"),
-        ({"qubits": 784}, "qubits=784: should be less than or equal to 64"),
+        ({"qubits": 784}, "qubits=784: should be less than or equal to 256"),
         ({"layers": 2000}, "layers=2000: with qubits=4 it should be at most 1024"),
         ({"seed": -1}, "seed=-1"),
         ({"device": "gpu"}, "device=gpu: should be cpu, cuda or cuda:N"),

@@ -1,4 +1,5 @@
 import time
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -28,6 +29,26 @@ def ring():
         rng = np.random.default_rng(n_wires)
         values = rng.uniform(-3, 3, 2 * n_wires), rng.uniform(-1, 1, (batch, n_wires))
         return circuit, Parameters(*(torch.tensor(part, dtype=dtype) for part in values))
+
+    return build
+
+
+@pytest.fixture
+def line():
+    """Builds layers of RY, RZ and CNOTs along `order`, with ⟨Z⟩ of each wire, and random parameters."""
+
+    def build(order, layers=2, batch=2):
+        wires = range(len(order))
+        gates = [Gate("RY", (w,), Angle(batched=((w, 1.0),))) for w in wires]
+        for layer in range(layers):
+            for turn, axis in enumerate(("RY", "RZ"), 2 * layer):
+                gates += [Gate(axis, (w,), Angle(shared=((turn * len(order) + w, 1.0),))) for w in wires]
+            gates += [Gate("CNOT", pair) for pair in pairwise(order)]
+        n_shared = 2 * layers * len(order)
+        circuit = Circuit(len(order), tuple(gates), n_shared, len(order), tuple((w,) for w in wires))
+        rng = np.random.default_rng(0)
+        values = rng.uniform(-0.7, 0.7, n_shared), rng.uniform(-0.7, 0.7, (batch, len(order)))
+        return circuit, Parameters(*map(torch.tensor, values))
 
     return build
 

@@ -20,10 +20,12 @@ from qiskit.transpiler import (
 from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
 
 from hqnn.backends.ibm.calibration import TWO_QUBIT_GATES, Calibration
+from hqnn.backends.ibm.chain import chain_layout
 from hqnn.backends.ibm.usage import CircuitLoad
 from hqnn.engine.circuit import Circuit
 
 REGISTER = "bits"
+_MOST_WIRES_LAID_OUT_BY_QISKIT = 10  # of a line; its search is thorough only for few
 _METHODS = {"RX": "rx", "RY": "ry", "RZ": "rz", "CNOT": "cx", "CZ": "cz"}
 # Control instructions, as IBM's guide to job limits counts them.
 _INSTRUCTIONS = {"rz": 1, "delay": 1, "sx": 2, "x": 2, "cx": 5, "cz": 5, "ecr": 5, "measure": 10, "init": 50}
@@ -99,6 +101,8 @@ def transpile(
         )
         return _without_idle_qubits(manager.run(logical), qubits, calibration)
 
+    if layout is None and circuit.n_wires > _MOST_WIRES_LAID_OUT_BY_QISKIT:
+        layout = chain_layout(circuit, calibration)
     # Each qubit borrowed for routing makes the simulation four times slower, so borrow only where needed.
     if layout is not None:
         connected = calibration.reachable(layout[0], set(layout)) == set(layout)

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from hqnn.engine.circuit import Circuit, Parameters
+from hqnn.errors import UnsupportedCircuitError
 
 
 class Shots(NamedTuple):
@@ -36,6 +38,8 @@ class Cost(NamedTuple):
 class Program(ABC):
     """One circuit, made ready for one backend."""
 
+    executions_per_input = 1
+
     @abstractmethod
     def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
         """Run a batch, exactly or with a draw of its own for each input.
@@ -53,6 +57,12 @@ class Backend(ABC):
 
     name: str
     is_simulator = True
+    runs_channels = False
+
+    def __init_subclass__(cls) -> None:
+        """Guard every backend's two ways in, so that none can ignore a circuit's channels."""
+        for name in {"prepare", "estimate"} & vars(cls).keys():
+            setattr(cls, name, _refusing_channels(vars(cls)[name]))
 
     @abstractmethod
     def prepare(self, circuit: Circuit) -> Program:
@@ -65,6 +75,19 @@ class Backend(ABC):
     def identity(self) -> dict[str, Any]:
         """All that decides this backend's results beyond its options, such as the calibration."""
         return {}
+
+
+def _refusing_channels(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def guarded(backend: Backend, circuit: Circuit, *arguments: Any, **keywords: Any) -> Any:
+        if circuit.channels and not backend.runs_channels:
+            raise UnsupportedCircuitError(
+                f"backend={backend.name} cannot run the noise channel {circuit.channels[0].name}; "
+                "backend=native can."
+            )
+        return method(backend, circuit, *arguments, **keywords)
+
+    return guarded
 
 
 def as_array(tensor: Tensor) -> np.ndarray:

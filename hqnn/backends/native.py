@@ -13,6 +13,7 @@ from torch import Tensor
 from hqnn.backends.distribution import sampled_run
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots, as_array
 from hqnn.backends.memory import require_memory
+from hqnn.backends.mixed import MixedProgram, estimate_mixed
 from hqnn.backends.tensors import TensorProgram
 from hqnn.engine.circuit import Circuit, Parameters
 from hqnn.engine.kernels.distinct import Distinct
@@ -40,11 +41,14 @@ class NativeBackend(Backend):
 
     tensors: bool = False
     name = "native"
+    runs_channels = True
 
     def prepare(self, circuit: Circuit) -> Program:
-        return _NativeProgram(circuit, self.tensors)
+        return MixedProgram(circuit) if circuit.channels else _NativeProgram(circuit, self.tensors)
 
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
+        if circuit.channels:
+            return estimate_mixed(circuit, shots)
         program = _NativeProgram(circuit, False)
         sampled = [part.plan for part in program.parts] if shots else []
         plans = [program.exact_plan, *sampled]

@@ -1,8 +1,9 @@
-"""The form in which every backend receives a circuit: five kinds of gate and a measurement of bits."""
+"""The form in which every backend receives a circuit: five kinds of gate, noise, and a measurement."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -10,8 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hqnn.engine.paulis import transfer_matrix
+
 Wires = tuple[int, ...]
 Terms = tuple[tuple[int, float], ...]
+
+_TRACE_TOLERANCE = 1e-5  # Kraus operators may come in single precision
 
 
 class Angle(NamedTuple):
@@ -44,6 +49,32 @@ class Gate(NamedTuple):
     angle: Angle = Angle()
 
 
+class Noise(NamedTuple):
+    """A constant channel on one or two wires, which acts after the first `position` gates."""
+
+    position: int
+    wires: Wires
+    transfer: tuple[float, ...]  # `matrix`, row by row
+    name: str = "noise"
+
+    @classmethod
+    def from_kraus(
+        cls, position: int, wires: Wires, kraus: Iterable[np.ndarray], name: str = "noise"
+    ) -> Noise:
+        """The first wire is the most significant in the Kraus operators."""
+        matrix = transfer_matrix(*kraus)
+        unit = np.eye(len(matrix))[0]
+        if not np.allclose(matrix[0], unit, rtol=0, atol=_TRACE_TOLERANCE):
+            raise ValueError(f"The Kraus operators of {name} do not preserve the trace.")
+        matrix[0] = unit
+        return cls(position, tuple(wires), tuple(matrix.ravel().tolist()), name)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The Pauli transfer matrix."""
+        return np.reshape(self.transfer, (4 ** len(self.wires),) * 2)
+
+
 class Parameters(NamedTuple):
     """The numbers that one batch feeds to a circuit, or their gradients."""
 
@@ -64,7 +95,7 @@ def squared_norms(amplitudes: Tensor) -> Tensor:
     return (amplitudes.conj() * amplitudes).real.sum(1, keepdim=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Circuit:
     """Gates on wires 0..n_wires-1, then one measurement in the computational basis.
 
@@ -80,8 +111,23 @@ class Circuit:
     parities: tuple[Wires, ...] = ()
     marginals: tuple[Wires, ...] = ()
     prepared: Wires = ()
-    # If not, the gradient of the imaginary parts goes unused. Stored jobs are named by a circuit's repr.
+    # If not, the gradient of the imaginary parts goes unused.
     has_complex_state: bool = field(default=False, repr=False)
+    channels: tuple[Noise, ...] = field(default=(), repr=False)  # in the order in which they act
+
+    def __repr__(self) -> str:
+        """Stored jobs are named by it, so that of a circuit without channels must stay as it is."""
+        names = [each.name for each in fields(self) if each.repr] + ["channels"] * bool(self.channels)
+        return f"Circuit({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+    def operations(self) -> list[Gate | Noise]:
+        """The gates with the channels among them."""
+        merged: list[Gate | Noise] = []
+        done = 0
+        for noise in sorted(self.channels, key=lambda noise: noise.position):
+            merged += [*self.gates[done : noise.position], noise]
+            done = noise.position
+        return [*merged, *self.gates[done:]]
 
     @cached_property
     def measured(self) -> Wires:

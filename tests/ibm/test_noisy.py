@@ -15,12 +15,9 @@ from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime import fake_provider
 
 from hqnn.backends.ibm.calibration import load_snapshot, snapshot_names
-from hqnn.backends.ibm.noise import with_noise
 from hqnn.backends.interface import Shots
 from hqnn.backends.registry import get_backend
 from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters
-from hqnn.engine.density import DensitySimulator
-from hqnn.engine.density.plan import plan_density
 from hqnn.errors import UnsupportedCircuitError, UserError
 
 FAKES = {
@@ -199,18 +196,6 @@ def test_amplitude_encoding(ring, kind):
     used = 9 if kind == "sparse" else 16  # padding has no gradient to give
     assert found.isfinite().all()
     torch.testing.assert_close(found[:, :used], wanted[:, :used])
-
-
-def test_a_short_tape_gives_the_same_gradients(ring):
-    transpiled = get_backend("lima").prepare(ring()[0]).transpiled
-    operations = with_noise(transpiled, 1.0).operations
-    plans = [plan_density(operations, transpiled.read_from, entries) for entries in (2**20, 300)]
-    assert len(plans[0].segments) == 2 < len(plans[1].segments)
-    rng = np.random.default_rng(0)
-    angles, upstream = rng.normal(size=(9, len(plans[0].angles))), rng.normal(size=(9, 16))
-    np.testing.assert_array_equal(
-        *(DensitySimulator(p, np.dtype("f8")).slopes(angles, upstream) for p in plans)
-    )
 
 
 def rotated_qubit():

@@ -12,10 +12,11 @@ import numpy as np
 
 from hqnn.backends.ibm.ledger import Job
 from hqnn.backends.ibm.placement import check_fit, place
-from hqnn.backends.ibm.preparation import as_gates
-from hqnn.backends.ibm.readout import ShotReader
+from hqnn.backends.ibm.readout import response
 from hqnn.backends.ibm.reuse import Buyer, Order
 from hqnn.backends.interface import Shots
+from hqnn.backends.preparation import as_gates
+from hqnn.backends.readings import ShotReader
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit
 
@@ -111,7 +112,7 @@ class Batch:
         device.check(circuit)
         read = [calibration.qubits[qubit] for qubit in transpiled.read_from]
         ShotReader(
-            self._circuit, read if config.mitigate_readout else None
+            self._circuit, [*map(response, read)] if config.mitigate_readout else None
         )  # refuses before, not after, paying
         planned = f"{time.time_ns():x}"
         jobs = [

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from hqnn.backends.ibm.hardware import HardwareProgram
 from hqnn.backends.ibm.ledger import Ledger, Payer
 from hqnn.backends.ibm.placement import check_fit, place
-from hqnn.backends.ibm.preparation import needs_phases
 from hqnn.backends.ibm.reuse import Buyer
 from hqnn.backends.ibm.usage import CircuitLoad, Size, Usage, check_budget, device_time, snapshot_of
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
+from hqnn.backends.preparation import needs_phases
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit, Parameters
 from hqnn.errors import UnsupportedCircuitError

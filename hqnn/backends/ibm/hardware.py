@@ -11,11 +11,12 @@ from hqnn.backends.ibm.batch import Batch
 from hqnn.backends.ibm.calibration import Qubit, load_snapshot
 from hqnn.backends.ibm.ledger import Ledger, Payer
 from hqnn.backends.ibm.placement import check_fit
-from hqnn.backends.ibm.preparation import needs_phases, preparation_angles
-from hqnn.backends.ibm.readout import ShotReader
+from hqnn.backends.ibm.readout import response
 from hqnn.backends.ibm.reuse import Buyer
 from hqnn.backends.ibm.usage import is_rehearsal, snapshot_of
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
+from hqnn.backends.preparation import needs_phases, preparation_angles
+from hqnn.backends.readings import ShotReader
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit, Parameters
 from hqnn.engine.sampling import Draws
@@ -84,9 +85,11 @@ class HardwareProgram(Program):
     def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
         values = [np.empty((0, self._circuit.n_outputs))]
         for job, outcomes in self.batch(parameters, shots).collected():
-            read = [Qubit(*qubit) for qubit in job.read_from] if self._config.mitigate_readout else None
+            read = [response(Qubit(*qubit)) for qubit in job.read_from]
             draws = Draws(outcomes, np.ones((1, job.shots)))
-            values.append(ShotReader(self._circuit, read).means(draws))
+            values.append(
+                ShotReader(self._circuit, read if self._config.mitigate_readout else None).means(draws)
+            )
             self._facts = job.facts
         return Run(parameters.batched.new_tensor(np.concatenate(values)))
 

@@ -5,24 +5,21 @@ A multiplier m applies every channel m times in a row: 0 is ideal, and no m is u
 
 import math
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from qiskit.circuit import ParameterExpression
 from qiskit.circuit.library import get_standard_gate_name_mapping
 
 from hqnn.backends.ibm.calibration import Calibration, Qubit
-from hqnn.backends.ibm.readout import readout_channel
+from hqnn.backends.ibm.readout import response
 from hqnn.backends.ibm.transpiling import Transpiled
+from hqnn.backends.mixed import NoisyCircuit
 from hqnn.engine.circuit import Terms
-from hqnn.engine.density.plan import Channel, Coupling, DensityOperation, ZRotation, transfer_matrix
+from hqnn.engine.density.operations import Channel, Coupling, DensityOperation, ZRotation
+from hqnn.engine.paulis import rotation_matrix, transfer_matrix
 
 
-class NoisyCircuit(NamedTuple):
-    operations: list[DensityOperation]  # on physical qubits, readout error included
-    angles: list[Terms]  # for each `ZRotation`, its weighted sum of the transpiled circuit's parameters
-
-
+@lru_cache(maxsize=256)
 def with_noise(transpiled: Transpiled, multiplier: float) -> NoisyCircuit:
     calibration, circuit = transpiled.calibration, transpiled.scheduled
     physical = dict(zip(circuit.qubits, transpiled.qubits, strict=True))
@@ -34,19 +31,19 @@ def with_noise(transpiled: Transpiled, multiplier: float) -> NoisyCircuit:
         qubit = where[0]
         if step.name == "rz":
             constant, terms = _linear(step.params[0])
-            operations.append(Channel(qubit, _rz(constant)))
+            operations.append(Channel(qubit, rotation_matrix("RZ", constant)))
             if terms:
                 operations.append(ZRotation(qubit, len(angles)))
                 angles.append(terms)
         elif step.name == "measure":
-            operations.append(Channel(qubit, readout_channel(calibration.qubits[qubit], multiplier)))
             read.add(qubit)
         elif step.name != "delay":
             operations += _noisy_gate(calibration, step.name, where, multiplier)
         elif qubit not in read:
             idle = step.params[0] * calibration.dt
             operations.append(Channel(qubit, _relaxation(calibration.qubits[qubit], idle * multiplier)))
-    return NoisyCircuit(operations, angles)
+    readout = tuple(response(calibration.qubits[qubit], multiplier) for qubit in transpiled.read_from)
+    return NoisyCircuit(operations, angles, transpiled.read_from, readout)
 
 
 def _linear(angle: float | ParameterExpression) -> tuple[float, Terms]:
@@ -54,11 +51,6 @@ def _linear(angle: float | ParameterExpression) -> tuple[float, Terms]:
         return float(angle), ()
     terms = sorted((parameter.index, float(angle.gradient(parameter))) for parameter in angle.parameters)
     return float(angle.bind(dict.fromkeys(angle.parameters, 0.0))), tuple(terms)
-
-
-def _rz(angle: float) -> np.ndarray:
-    cos, sin = math.cos(angle), math.sin(angle)
-    return np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, cos, -sin], [0, 0, sin, cos]])
 
 
 def _relaxation(qubit: Qubit, seconds: float) -> np.ndarray:

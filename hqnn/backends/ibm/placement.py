@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from hqnn.backends.ibm.calibration import Calibration
-from hqnn.backends.ibm.preparation import as_gates
+from hqnn.backends.preparation import as_gates
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit
 from hqnn.errors import UnsupportedCircuitError
@@ -37,7 +37,10 @@ def check_fit(circuit: Circuit, calibration: Calibration, config: BackendConfig)
 
 def place(circuit: Circuit, phases: bool, calibration: Calibration, config: BackendConfig) -> "Transpiled":
     """Transpiled once per process for all circuits that differ only in what feeds their angles."""
+    return place_gates(as_gates(circuit, phases), calibration, config)
+
+
+def place_gates(gates: Circuit, calibration: Calibration, config: BackendConfig) -> "Transpiled":
     from hqnn.backends.ibm.transpiling import transpile
 
-    gates = as_gates(circuit, phases)
     return transpile(gates, calibration, config.physical_qubits, config.optimization_level, config.seed)

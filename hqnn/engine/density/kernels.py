@@ -1,254 +1,161 @@
-"""Replays a `DensityPlan` with one input on each vector lane.
+"""Replays a `FlatPlan` with one input on each vector lane.
 
 Noise cannot be undone stably, so unlike an ideal adjoint pass this one keeps the states it will need on a
-tape. `(group - mask) & mask` steps through all indexes whose bits lie within `mask`, ending on 0 again.
+tape. The tape holds one segment of the plan, which is replayed from the state that was saved at its start.
 """
 
 import numpy as np
 
-from hqnn.engine.density.plan import COUNT, FIRST, IS_COUPLING, LINK, MASK, STRIDE, TAPE
-from hqnn.engine.jit import inlined, kernel, routine
-from hqnn.engine.lanes import Pointer, Vector, advance, aligned, clear, data, fma, load, skip, splat, store
+from hqnn.engine.density import passes
+from hqnn.engine.density.flat_plan import (
+    COLUMNS,
+    COUNT,
+    EXCHANGE,
+    FIRST,
+    KIND,
+    LINK,
+    MASK,
+    MATRIX,
+    MIX,
+    PER_ROTATION,
+    TAPE,
+    X,
+    Z,
+)
+from hqnn.engine.density.plan import FOLD, JOIN, LEAVE, READ, STRETCH
+from hqnn.engine.density.stretches import multiply_out, pass_on_slope
+from hqnn.engine.jit import kernel, routine
+from hqnn.engine.lanes import Pointer, advance, aligned, clear, data, load, skip, splat, store
 
 Array = np.ndarray
-Four = tuple[Vector, Vector, Vector, Vector]
-
-
-@inlined
-def _four(values: Pointer, first: int, stride: int) -> Four:
-    return (
-        load(values, first),
-        load(values, first + stride),
-        load(values, first + 2 * stride),
-        load(values, first + 3 * stride),
-    )
-
-
-@inlined
-def _dot(row: Four, column: Four) -> Vector:
-    return fma(row[0], column[0], fma(row[1], column[1], fma(row[2], column[2], row[3] * column[3])))
-
-
-@inlined
-def _mix(link: Pointer, stride: int, z: Vector, x: Vector, y: Vector) -> Vector:
-    """Three of a link's numbers, `stride` apart, as weights."""
-    return fma(splat(z, link[0]), z, fma(splat(z, link[stride]), x, splat(z, link[2 * stride]) * y))
-
-
-@inlined
-def _mix_transposed(link: Pointer, z: Vector, x: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
-    return _mix(skip(link, 1), 4, z, x, y), _mix(skip(link, 2), 4, z, x, y), _mix(skip(link, 3), 4, z, x, y)
+_SPARE = 24  # vectors, for a matrix and its gradient, or for `passes.mix`
 
 
 @routine
-def _multiply_out(links: Pointer, rotations: Pointer, count: int, matrix: Pointer, rotated: Pointer) -> None:
-    """Multiply a step's links and rotations into `matrix`, 3×4, noting its X and Y rows after each RZ."""
-    for entry in range(12):
-        store(matrix, entry, splat(matrix, links[entry]))
-    for rotation in range(count):
-        cos, sin, link = (
-            load(rotations, 2 * rotation),
-            load(rotations, 2 * rotation + 1),
-            skip(links, 12 * rotation + 12),
-        )
-        for column in range(4):
-            z, x, y = load(matrix, column), load(matrix, 4 + column), load(matrix, 8 + column)
-            x, y = cos * x - sin * y, sin * x + cos * y
-            store(rotated, 8 * rotation + column, x)
-            store(rotated, 8 * rotation + 4 + column, y)
-            for row in range(0, 12, 4):
-                value = _mix(skip(link, row + 1), 1, z, x, y)
-                store(matrix, row + column, value + splat(z, link[row]) if column == 0 else value)
+def _evolve(plan: tuple, memory: tuple, outputs: Pointer, start: int, stop: int, record: bool) -> None:
+    steps, links, which, pairs, scales, angles = plan
+    columns, state, spare, tape = memory
+    for index in range(start, stop):
+        step = skip(steps, COLUMNS * index)
+        kind, mask, z, x, first, count = step[KIND], step[MASK], step[Z], step[X], step[FIRST], step[COUNT]
+        if kind <= LEAVE:
+            taped = record and count > 0
+            notes, spacing = (advance(tape, step[TAPE]), PER_ROTATION) if taped else (spare, 0)
+            multiply_out(
+                skip(links, 12 * step[LINK]), skip(which, first), count, angles, columns, notes, spacing
+            )
+            found = advance(notes, MATRIX + spacing * count)
+            if kind == STRETCH:
+                passes.stretch(state, mask, z, x, notes, found, taped)
+            elif kind == JOIN:
+                passes.join(state, mask, z, x, notes, found, taped)
+            else:
+                passes.leave(state, mask, z, x, notes, found, taped)
+        elif kind == EXCHANGE:
+            passes.exchange(state, mask, skip(pairs, 2 * first), skip(scales, first), count)
+        elif kind == MIX:
+            passes.mix(state, mask, skip(pairs, 2 * first), skip(scales, first), count, spare)
+        elif kind == FOLD:
+            passes.move(state, mask, z + x, z)
+        elif kind == READ and not record:
+            for pair in range(first, first + count):
+                store(outputs, pairs[2 * pair + 1], load(state, pairs[2 * pair]))
 
 
 @routine
-def _rotation_slopes(
-    links: Pointer, rotations: Pointer, count: int, slope: Pointer, rotated: Pointer, out: Pointer
-) -> None:
-    """From the gradient of a step's matrix, in `slope`, to that of its rotations."""
-    for rotation in range(count - 1, -1, -1):
-        cos, sin, link = (
-            load(rotations, 2 * rotation),
-            load(rotations, 2 * rotation + 1),
-            skip(links, 12 * rotation + 12),
-        )
-        total = splat(out, 0)
-        for column in range(4):
-            z, x, y = load(slope, column), load(slope, 4 + column), load(slope, 8 + column)
-            z, x, y = _mix_transposed(link, z, x, y)
-            total = fma(y, load(rotated, 8 * rotation + column), total)
-            total = total - x * load(rotated, 8 * rotation + 4 + column)
-            store(slope, column, z)
-            store(slope, 4 + column, cos * x + sin * y)
-            store(slope, 8 + column, cos * y - sin * x)
-        store(out, rotation, total)
+def _go_back(plan: tuple, memory: tuple, upstream: Pointer, start: int, stop: int, out: Pointer) -> None:
+    steps, links, which, pairs, scales, angles = plan
+    columns, adjoint, spare, tape = memory
+    slope = advance(spare, MATRIX)
+    for index in range(stop - 1, start - 1, -1):
+        step = skip(steps, COLUMNS * index)
+        kind, mask, z, x, first, count = step[KIND], step[MASK], step[Z], step[X], step[FIRST], step[COUNT]
+        if kind <= LEAVE:
+            own, notes, taped = skip(links, 12 * step[LINK]), advance(tape, step[TAPE]), count > 0
+            if not taped:
+                notes = spare
+                multiply_out(own, which, count, angles, columns, notes, count)
+            found = advance(notes, MATRIX + PER_ROTATION * count)
+            if kind == STRETCH:
+                passes.stretch_back(adjoint, mask, z, x, notes, found, slope, taped)
+            elif kind == JOIN:
+                passes.join_back(adjoint, mask, z, x, notes, found, slope, taped)
+            else:
+                passes.leave_back(adjoint, mask, z, x, notes, found, slope, taped)
+            pass_on_slope(own, skip(which, first), count, angles, slope, notes, out)
+        elif kind == EXCHANGE:
+            passes.exchange(adjoint, mask, skip(pairs, 2 * first), skip(scales, first), count)
+        elif kind == MIX:
+            first += count
+            passes.mix(adjoint, mask, skip(pairs, 2 * first), skip(scales, first), step[LINK], spare)
+        elif kind == FOLD:
+            passes.move(adjoint, mask, z, z + x)
+        elif kind == READ:
+            for pair in range(first, first + count):
+                entry = pairs[2 * pair]
+                store(adjoint, entry, load(adjoint, entry) + load(upstream, pairs[2 * pair + 1]))
+        else:
+            store(adjoint, 0, splat(adjoint, 0))
 
 
 @routine
-def _apply(state: Pointer, mask: int, stride: int, matrix: Pointer, tape: Pointer, record: bool) -> None:
-    z, x, y = _four(matrix, 0, 1), _four(matrix, 4, 1), _four(matrix, 8, 1)
-    group = 0
-    while True:
-        before = _four(state, group, stride)
-        if record:
-            for entry in range(4):
-                store(tape, entry, before[entry])
-            tape = advance(tape, 4)
-        store(state, group + stride, _dot(z, before))
-        store(state, group + 2 * stride, _dot(x, before))
-        store(state, group + 3 * stride, _dot(y, before))
-        group = (group - mask) & mask
-        if group == 0:
-            return
+def _copy(source: Pointer, target: Pointer, count: int) -> None:
+    for index in range(count):
+        store(target, index, load(source, index))
 
 
-@routine
-def _apply_transposed(state: Pointer, mask: int, stride: int, matrix: Pointer) -> None:
-    z, x, y = _four(matrix, 0, 1), _four(matrix, 4, 1), _four(matrix, 8, 1)
-    group = 0
-    while True:
-        i, dz, dx, dy = _four(state, group, stride)
-        store(state, group, fma(z[0], dz, fma(x[0], dx, fma(y[0], dy, i))))
-        store(state, group + stride, fma(z[1], dz, fma(x[1], dx, y[1] * dy)))
-        store(state, group + 2 * stride, fma(z[2], dz, fma(x[2], dx, y[2] * dy)))
-        store(state, group + 3 * stride, fma(z[3], dz, fma(x[3], dx, y[3] * dy)))
-        group = (group - mask) & mask
-        if group == 0:
-            return
-
-
-@inlined
-def _add_scaled(sums: Four, factor: Vector, row: Four) -> Four:
-    return (
-        fma(factor, row[0], sums[0]),
-        fma(factor, row[1], sums[1]),
-        fma(factor, row[2], sums[2]),
-        fma(factor, row[3], sums[3]),
-    )
-
-
-@routine
-def _matrix_slope(adjoint: Pointer, mask: int, stride: int, tape: Pointer, slope: Pointer) -> None:
-    zero = splat(slope, 0)
-    z = x = y = (zero, zero, zero, zero)
-    group = 0
-    while True:
-        before = _four(tape, 0, 1)
-        tape = advance(tape, 4)
-        z = _add_scaled(z, load(adjoint, group + stride), before)
-        x = _add_scaled(x, load(adjoint, group + 2 * stride), before)
-        y = _add_scaled(y, load(adjoint, group + 3 * stride), before)
-        group = (group - mask) & mask
-        if group == 0:
-            break
-    for column in range(4):
-        store(slope, column, z[column])
-        store(slope, 4 + column, x[column])
-        store(slope, 8 + column, y[column])
-
-
-@routine
-def _couple(state: Pointer, mask: int, pairs: Pointer, scales: Pointer, count: int) -> None:
-    """Its own transpose."""
-    group = 0
-    while True:
-        entries = advance(state, group)
-        for pair in range(count):
-            one, other, scale = pairs[2 * pair], pairs[2 * pair + 1], splat(state, scales[pair])
-            first, second = load(entries, one), load(entries, other)
-            store(entries, one, second * scale)
-            store(entries, other, first * scale)
-        group = (group - mask) & mask
-        if group == 0:
-            return
-
-
-@routine
-def _evolve(plan: tuple, rotations: Pointer, memory: tuple, size: int, record_from: int, stop: int) -> None:
-    """From the start to step `stop`."""
-    steps, links, pairs, scales = plan
-    state, matrices, rotated, tape = memory
-    clear(state, size)
-    store(state, 0, splat(state, 1))
-    for index in range(stop):
-        step = skip(steps, (TAPE + 1) * index)
-        first, count = step[FIRST], step[COUNT]
-        if step[IS_COUPLING]:
-            _couple(state, step[MASK], skip(pairs, 2 * first), skip(scales, first), count)
-            continue
-        matrix = advance(matrices, 12 * index)
-        _multiply_out(
-            skip(links, 12 * step[LINK]),
-            advance(rotations, 2 * first),
-            count,
-            matrix,
-            advance(rotated, 8 * first),
-        )
-        record = count > 0 and index >= record_from
-        _apply(state, step[MASK], step[STRIDE], matrix, advance(tape, step[TAPE]), record)
-
-
-@inlined
-def _memory(scratch: Array, size: int, n_steps: int, n_rotations: int) -> tuple:
-    state = aligned(scratch)
-    matrices = advance(state, size)
-    rotated = advance(matrices, 12 * n_steps)
-    return state, matrices, rotated, advance(rotated, 8 * n_rotations)
-
-
-def scratch_vectors(size: int, n_steps: int, n_rotations: int, tape_entries: int | None) -> int:
-    """The scratch memory of `forward`, or with a tape of `backward`, with room to align it."""
-    return (
-        2 + size + 12 * n_steps + 8 * n_rotations + (0 if tape_entries is None else tape_entries + size + 12)
-    )
+def scratch_vectors(sizes: Array, backward: bool) -> int:
+    """With room to align it."""
+    size, tape = sizes.tolist()
+    return 2 + _SPARE + size + (size + tape if backward else 0)
 
 
 @kernel
-def forward(rotations: Array, arrays: tuple, readout: Array, size: int, scratch: Array, out: Array) -> None:
-    """`rotations` is (vectors, rotations, cos and sin, lanes), and `out` (vectors, readout, lanes)."""
-    steps, links, pairs, scales = arrays
-    plan = data(steps), data(links), data(pairs), data(scales)
-    memory = _memory(scratch, size, len(steps), rotations.shape[1])
-    for vector in range(len(rotations)):
-        _evolve(plan, data(rotations[vector]), memory, size, len(steps), len(steps))
-        for index in range(len(readout)):
-            store(data(out), vector * len(readout) + index, load(memory[0], readout[index]))
-
-
-@kernel
-def backward(
-    rotations: Array,
-    arrays: tuple,
-    readout: Array,
-    size: int,
-    segments: Array,
-    upstream: Array,
+def replay(
+    columns: Array,
+    flat_plan: tuple,
+    angle_terms: tuple,
     scratch: Array,
-    out: Array,
+    saved: Array,
+    outputs: Array,
+    gradient: Array,
 ) -> None:
-    """From `upstream`, (vectors, readout, lanes), to the angles' gradient, (vectors, rotations, lanes)."""
-    steps, links, pairs, scales = arrays
-    plan = data(steps), data(links), data(pairs), data(scales)
-    state, matrices, rotated, adjoint = _memory(scratch, size, len(steps), rotations.shape[1])
-    slope, tape = advance(adjoint, size), advance(adjoint, size + 12)
-    for vector in range(len(rotations)):
-        own, slopes = data(rotations[vector]), data(out[vector])
+    """Fill `outputs`, or with room for a `gradient` take them as the upstream gradient and fill that.
+
+    These and `columns` are (vectors, count, lanes). `saved` holds the state before each segment but the
+    first, for each vector. Going forward it may be empty.
+    """
+    steps, links, which, pairs, scales, marginals, segments, sizes = flat_plan
+    constants, firsts, sources, coefficients = angle_terms
+    angles = data(constants), data(firsts), data(sources), data(coefficients)
+    plan = data(steps), data(links), data(which), data(pairs), data(scales), angles
+    size, last, is_forward = sizes[0], len(segments) - 2, len(gradient) == 0
+    spare = aligned(scratch)
+    state = advance(spare, _SPARE)
+    adjoint, tape = advance(state, size), advance(state, 2 * size)
+    if not is_forward:
         clear(adjoint, size)
-        for index in range(len(readout)):
-            store(adjoint, readout[index], load(data(upstream), vector * len(readout) + index))
-        for segment in range(len(segments) - 1, 0, -1):
-            start, stop = segments[segment - 1], segments[segment]
-            _evolve(plan, own, (state, matrices, rotated, tape), size, start, stop)
-            for index in range(stop - 1, start - 1, -1):
-                step = skip(plan[0], (TAPE + 1) * index)
-                mask, first, count = step[MASK], step[FIRST], step[COUNT]
-                if step[IS_COUPLING]:
-                    _couple(adjoint, mask, skip(plan[2], 2 * first), skip(plan[3], first), count)
-                    continue
-                if count:
-                    _matrix_slope(adjoint, mask, step[STRIDE], advance(tape, step[TAPE]), slope)
-                    own_links, noted = skip(plan[1], 12 * step[LINK]), advance(rotated, 8 * first)
-                    _rotation_slopes(
-                        own_links, advance(own, 2 * first), count, slope, noted, advance(slopes, first)
-                    )
-                _apply_transposed(adjoint, mask, step[STRIDE], advance(matrices, 12 * index))
+    for vector in range(len(columns)):
+        own = advance(data(columns), vector * columns.shape[1])
+        values = advance(data(outputs), vector * outputs.shape[1])
+        states = advance(data(saved), vector * last * size)
+        if is_forward:
+            store(state, 0, splat(state, 1))
+            for segment in range(last + 1):
+                if segment and len(saved):
+                    _copy(state, advance(states, (segment - 1) * size), size)
+                _evolve(
+                    plan, (own, state, spare, tape), values, segments[segment], segments[segment + 1], False
+                )
+        for marginal in range(len(marginals)):
+            passes.to_distribution(advance(values, marginals[marginal, 0]), marginals[marginal, 1])
+        if is_forward:
+            continue
+        for segment in range(last, -1, -1):
+            start, stop = segments[segment], segments[segment + 1]
+            if segment:
+                _copy(advance(states, (segment - 1) * size), state, size)
+            store(state, 0, splat(state, 1))
+            _evolve(plan, (own, state, spare, tape), values, start, stop, True)
+            out = advance(data(gradient), vector * columns.shape[1])
+            _go_back(plan, (own, adjoint, spare, tape), values, start, stop, out)

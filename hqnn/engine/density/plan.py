@@ -1,170 +1,183 @@
 """Plans a noisy circuit as real arithmetic on the Pauli expectations of its density matrix.
 
-A state holds ⟨P⟩ for every Pauli string P, two index bits per qubit in the order I, Z, X, Y. All that
-happens to a qubit between two couplings becomes one step. A qubit costs nothing before its first step, and
-after its last only ⟨I⟩ and ⟨Z⟩ are kept, so each step lists the index bits that are alive in a mask.
+A state holds ⟨P⟩ for every Pauli string P of the living qubits. Each has two index bits: one set for Z, the
+other for X, both for Y. A qubit takes them at its first joint and gives them back after its last, except
+that it keeps its Z bit while an output waits for other qubits. Each step lists the other living bits in a
+mask. All later operations preserve the trace, so an output can be read as soon as its qubits are done.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
-import numpy as np
+from hqnn.engine.circuit import Wires
+from hqnn.engine.density.network import Joint, Network, Stretch, Sweep
 
-PAULIS = np.array([[[1, 0], [0, 1]], [[1, 0], [0, -1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]]])
-_RESET = np.outer([1.0, 1, 0, 0], [1.0, 0, 0, 0])
+JOIN, STRETCH, LEAVE, JOINT, READ, FOLD, END = range(7)
 
-# Columns of `DensityPlan.steps`. FIRST and COUNT index `pairs` in a coupling, and else the rotations.
-IS_COUPLING, MASK, STRIDE, FIRST, COUNT, LINK, TAPE = range(7)
-
-# State entries, per input, that a gradient may keep. A longer circuit is replayed in segments.
-TAPE_ENTRIES = 2**23
+_STEP_WORK, _ROTATION_WORK = 30, 50  # what takes as long as that many entries of a state
+_NARROW_BITS = 10  # light cones cannot beat a sweep that is no wider
 
 
-class Channel(NamedTuple):
-    """A trace-preserving map of one qubit, as its 4×4 Pauli transfer matrix."""
+class Reading(NamedTuple):
+    """The parity of some qubits, or their distribution, as outputs from `column` on."""
 
-    qubit: int
-    matrix: np.ndarray
-
-
-class ZRotation(NamedTuple):
-    """RZ by an angle that changes between runs. `angle` is its index."""
-
-    qubit: int
-    angle: int
+    qubits: Wires
+    column: int
+    is_marginal: bool
 
 
-class Coupling(NamedTuple):
-    """A self-inverse Clifford gate, as its 16×16 Pauli transfer matrix, then depolarising noise."""
+class Step(NamedTuple):
+    """By `kind`:
 
-    qubits: tuple[int, int]  # the first is the more significant in `matrix`
-    matrix: np.ndarray
-    survival: float
+    JOIN, STRETCH, LEAVE: the stretch `what`, from |0⟩, in full, or for ⟨Z⟩ alone. `bits` are its Z and X.
+    JOINT: the joint `what`, on the Z and X `bits` of its first qubit and then of its second.
+    READ: output `what` is the entry `bits[0]`, and the next ones add each subset of the other `bits`.
+    FOLD: two Z bits that are only ever read together become the first of them.
+    END: the state is done with, and the next step finds only ⟨I⟩ = 1.
+    """
 
-
-DensityOperation = Channel | ZRotation | Coupling
-
-
-@dataclass(frozen=True, eq=False)
-class DensityPlan:
-    n_qubits: int
-    steps: np.ndarray  # (steps, 7)
-    links: np.ndarray  # (links, 3, 4): the constant maps around the rotations, less their first row
-    pairs: np.ndarray  # (pairs, 2): index offsets that a coupling exchanges
-    scales: np.ndarray  # (pairs,): and the factor on both
-    segments: np.ndarray  # step numbers from 0 to len(steps), between which the tape suffices
-    tape_entries: int
-    angles: np.ndarray  # (rotations,): the angle that each rotation takes
-    readout: np.ndarray  # (2**measured,): where the state holds the parity of each subset of them
+    kind: int
+    mask: int = 0
+    bits: tuple[int, ...] = ()
+    what: Stretch | Joint | int = 0
 
     @property
     def work(self) -> int:
-        """State entries touched in one pass."""
-        groups = 2 ** np.bitwise_count(self.steps[:, MASK]).astype(np.int64)
-        return int(groups @ np.where(self.steps[:, IS_COUPLING], 16, 4))
+        rotations = len(self.what.angles) if isinstance(self.what, Stretch) else 0
+        return _STEP_WORK + _ROTATION_WORK * rotations + (1 << self.mask.bit_count() + len(self.bits))
 
 
-def transfer_matrix(unitary: np.ndarray) -> np.ndarray:
-    """The Pauli transfer matrix of a gate on one or two qubits."""
-    paulis = PAULIS if len(unitary) == 2 else np.array([np.kron(a, b) for a in PAULIS for b in PAULIS])
-    return np.einsum("iab,jba->ij", paulis, unitary @ paulis @ unitary.conj().T).real / len(unitary)
+class DensityPlan(NamedTuple):
+    steps: list[Step]
+    readings: list[Reading]
+    bits: int  # of the largest state
+    width: int  # the most qubits that are alive at once
+    work: int  # state entries touched in one pass
 
 
-def plan_density(
-    operations: Sequence[DensityOperation], measured: Sequence[int], tape_entries: int = TAPE_ENTRIES
-) -> DensityPlan:
-    """Plan `operations` on qubits that start in |0⟩. The first measured qubit is the most significant."""
-    operations, qubits = _light_cone(operations, measured)
-    stride = {qubit: 4**position for position, qubit in enumerate(qubits)}
-    steps: list[tuple[int, ...]] = []
-    links: list[np.ndarray] = []
-    pairs: list[tuple[int, int]] = []
-    scales: list[float] = []
-    angles: list[int] = []
-    segments = [0]
-    alive = taped = most_taped = 0
-
-    for step in _fused(operations, qubits):
-        if isinstance(step, Coupling):
-            high, low = (stride[qubit] for qubit in step.qubits)
-            # The matrix is a symmetric signed permutation, and ⟨II⟩ never changes.
-            rows, columns = (index[1:] for index in np.nonzero(np.abs(step.matrix) > 0.5))
-            rows, columns = rows[rows <= columns], columns[rows <= columns]
-            steps.append((1, alive & ~(3 * (high + low)), 0, len(pairs), len(rows), 0, 0))
-            pairs += zip(*(index // 4 * high + index % 4 * low for index in (rows, columns)), strict=True)
-            scales.extend(step.matrix[rows, columns] * step.survival)
-            continue
-        own = stride[step.qubit]
-        others = alive & ~(3 * own)
-        size = 4 * 2 ** others.bit_count() if step.angles else 0
-        if taped and taped + size > tape_entries:
-            segments.append(len(steps))
-            taped = 0
-        steps.append((0, others, own, len(angles), len(step.angles), len(links), taped))
-        taped += size
-        most_taped = max(most_taped, taped)
-        links += step.links
-        angles += step.angles
-        alive = others | own * (int(step.qubit in measured) if step.is_last else 3)
-
-    readout = np.zeros(1, dtype=np.int64)
-    for qubit in measured:
-        readout = np.add.outer(readout, [0, stride[qubit]]).ravel()
-    return DensityPlan(
-        n_qubits=len(qubits),
-        steps=np.array(steps, dtype=np.int64),
-        links=np.array(links)[:, 1:].copy(),
-        pairs=np.array(pairs, dtype=np.int64).reshape(-1, 2),
-        scales=np.array(scales, dtype=np.float64),
-        segments=np.array([*segments, len(steps)], dtype=np.int64),
-        tape_entries=most_taped,
-        angles=np.array(angles, dtype=np.int64),
-        readout=readout,
-    )
+def readings_of(parities: Sequence[Wires], marginals: Sequence[Wires]) -> list[Reading]:
+    sizes = [1] * len(parities) + [2 ** len(qubits) for qubits in marginals]
+    places = zip([*parities, *marginals], accumulate(sizes, initial=0), strict=False)
+    return [Reading(*place, index >= len(parities)) for index, place in enumerate(places)]
 
 
-def _light_cone(
-    operations: Sequence[DensityOperation], measured: Sequence[int]
-) -> tuple[list[DensityOperation], list[int]]:
-    """The operations and qubits that can change what is measured."""
-    cone = set(measured)
-    kept: list[DensityOperation] = []
-    for operation in reversed(operations):
-        qubits = operation.qubits if isinstance(operation, Coupling) else (operation.qubit,)
-        if cone.intersection(qubits):
-            cone.update(qubits)
-            kept.append(operation)
-    return kept[::-1], sorted(cone)
+def plan_density(network: Network, readings: list[Reading]) -> DensityPlan:
+    """One sweep for all outputs, or one for each light cone where that is cheaper."""
+    together = _Layout(network, readings).plan
+    if together.bits <= _NARROW_BITS or len(readings) == 1:
+        return together
+    by_first = defaultdict(list)
+    for reading in readings:
+        by_first[min(reading.qubits, default=0)].append(reading)
+    groups = list(by_first.values()) if len(by_first) > 1 else [[reading] for reading in readings]
+    plans, work = [], 0
+    for group in groups:
+        plans.append(plan_density(network, group))
+        work += plans[-1].work
+        if work >= together.work:
+            return together
+    steps = [step for plan in plans for step in plan.steps]
+    return DensityPlan(steps, readings, max(p.bits for p in plans), max(p.width for p in plans), work)
 
 
-@dataclass
-class _Stretch:
-    """All that happens to one qubit between two couplings: constant `links`, with an RZ between each two."""
+class _Layout:
+    """Follows one sweep, and gives its qubits their bits."""
 
-    qubit: int
-    links: list[np.ndarray]
-    angles: list[int]
-    is_last: bool = True
+    def __init__(self, network: Network, readings: list[Reading]) -> None:
+        self._steps: list[Step] = []
+        self._alive = self._used = 0
+        self._bits: dict[int, tuple[int, int]] = {}
+        self._kept: dict[int, set[Reading]] = {}  # the Z bits of finished qubits, and what waits for each
+        self._missing = {reading: len(set(reading.qubits)) for reading in readings}
+        self._readers: dict[int, set[Reading]] = defaultdict(set)
+        for reading in readings:
+            for qubit in reading.qubits:
+                self._readers[qubit].add(reading)
+        self._steps += [Step(READ, 0, (0,), reading.column) for reading in readings if not reading.qubits]
+        sweep = Sweep(network, sorted(self._readers))
+        self._follow(sweep)
+        for qubit in sweep.alone:
+            self._join(network.last_stretch(qubit))
+            self._finish(qubit)
+        steps = [*self._steps, Step(END)]
+        work = sum(step.work for step in steps)
+        self.plan = DensityPlan(steps, readings, self._used.bit_length(), sweep.width, work)
+
+    def _follow(self, sweep: Sweep) -> None:
+        early = _early_stretches(sweep)
+        done = {stretch for stretches in early.values() for stretch in stretches}
+        for joint, joining, leaving, _ in sweep.visits:
+            for stretch in sorted(joint.before, key=lambda stretch: stretch.qubit in joining):
+                if stretch.qubit in joining:
+                    self._join(stretch)
+                elif stretch not in done:
+                    self._apply(stretch)
+            bits = self._bits[joint.qubits[0]] + self._bits[joint.qubits[1]]
+            self._steps.append(Step(JOINT, self._alive - sum(bits), bits, joint))
+            for qubit in sorted(leaving, key=self._readers.__contains__):
+                if qubit in self._readers:
+                    self._leave(sweep.network.last_stretch(qubit))
+                self._finish(qubit)
+            for stretch in early[joint]:
+                self._apply(stretch)
+
+    def _join(self, stretch: Stretch) -> None:
+        z = ~self._alive & (self._alive + 1)
+        x = ~(self._alive | z) & ((self._alive | z) + 1)
+        self._steps.append(Step(JOIN, self._alive, (z, x), stretch))
+        self._bits[stretch.qubit] = z, x
+        self._alive |= z | x
+        self._used |= self._alive
+
+    def _apply(self, stretch: Stretch) -> None:
+        if not stretch.is_idle:
+            bits = self._bits[stretch.qubit]
+            self._steps.append(Step(STRETCH, self._alive - sum(bits), bits, stretch))
+
+    def _leave(self, stretch: Stretch) -> None:
+        bits = self._bits[stretch.qubit]
+        is_read_later = any(self._missing[reading] > 1 for reading in self._readers[stretch.qubit])
+        self._steps.append(
+            Step(LEAVE, self._alive - sum(bits) if is_read_later else sum(self._kept), bits, stretch)
+        )
+
+    def _finish(self, qubit: int) -> None:
+        """Read what waited for `qubit` alone, and free every bit that can be."""
+        z, x = self._bits[qubit]
+        self._alive -= x
+        self._kept[z] = readers = set(self._readers.get(qubit, ()))
+        complete = set()
+        for reading in sorted(readers, key=lambda reading: reading.column):
+            self._missing[reading] -= 1
+            if not self._missing[reading]:
+                complete.add(reading)
+                if reading.is_marginal:
+                    bits = (0, *(self._bits[each][0] for each in reading.qubits))
+                else:
+                    bits = (sum(bit for bit, waiting in self._kept.items() if reading in waiting),)
+                self._steps.append(Step(READ, 0, bits, reading.column))
+        by_waiting: dict[frozenset[Reading], int] = {}
+        for bit in sorted(self._kept):
+            self._kept[bit] -= complete
+            waiting = frozenset(self._kept[bit])
+            if waiting and (waiting not in by_waiting or any(reading.is_marginal for reading in waiting)):
+                by_waiting[waiting] = bit
+                continue
+            del self._kept[bit]
+            self._alive -= bit
+            if waiting:
+                self._steps.append(Step(FOLD, self._alive - by_waiting[waiting], (by_waiting[waiting], bit)))
 
 
-def _fused(operations: Sequence[DensityOperation], qubits: Sequence[int]) -> list[_Stretch | Coupling]:
-    """Each qubit's first stretch as late as possible and its last as early, which keeps few bits alive."""
-    open_stretches = {qubit: _Stretch(qubit, [_RESET], []) for qubit in qubits}
-    fused: list[_Stretch | Coupling] = []
-    coupled: set[int] = set()
-    for operation in operations:
-        if isinstance(operation, Channel):
-            links = open_stretches[operation.qubit].links
-            links[-1] = operation.matrix @ links[-1]
-        elif isinstance(operation, ZRotation):
-            open_stretches[operation.qubit].angles.append(operation.angle)
-            open_stretches[operation.qubit].links.append(np.eye(4))
-        else:
-            for qubit in operation.qubits:
-                open_stretches[qubit].is_last = False
-            fused += [open_stretches[qubit] for qubit in operation.qubits if qubit not in coupled]
-            open_stretches.update({qubit: _Stretch(qubit, [np.eye(4)], []) for qubit in operation.qubits})
-            fused += [operation, *(open_stretches[qubit] for qubit in operation.qubits)]
-            coupled.update(operation.qubits)
-    return fused + [open_stretches[qubit] for qubit in qubits if qubit not in coupled]
+def _early_stretches(sweep: Sweep) -> dict[Joint, list[Stretch]]:
+    """For each joint, the stretches after it that find a smaller state there than before their own joint."""
+    early: dict[Joint, list[Stretch]] = defaultdict(list)
+    latest: dict[int, tuple[Joint, int]] = {}
+    for joint, joining, leaving, width in sweep.visits:
+        for stretch in joint.before:
+            if stretch.qubit in latest and latest[stretch.qubit][1] < width - len(joining):
+                early[latest[stretch.qubit][0]].append(stretch)
+            latest[stretch.qubit] = joint, width - len(leaving)
+    return early

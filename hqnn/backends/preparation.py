@@ -30,7 +30,8 @@ def as_gates(circuit: Circuit, phases: bool) -> Circuit:
                 gates.append(Gate("RY" if step == "y" else "RZ", (target,), Angle(batched=((column, 1.0),))))
                 column += 1
     measured: tuple[Wires, ...] = (circuit.measured,)
-    return Circuit(circuit.n_wires, (*gates, *free.gates), 0, column, marginals=measured)
+    channels = tuple(noise._replace(position=noise.position + len(gates)) for noise in circuit.channels)
+    return Circuit(circuit.n_wires, (*gates, *free.gates), 0, column, marginals=measured, channels=channels)
 
 
 def _multiplexer(n_controls: int, phases: bool) -> list[int | str]:

@@ -85,7 +85,7 @@ class DifferentiableCircuit:
         )
 
     def _run(self, parameters: Parameters, request: Request) -> Tensor:
-        request.count_executions(parameters.batched.shape[0])
+        request.count_executions(parameters.batched.shape[0] * self.program.executions_per_input)
         if torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in parameters):
             return _Differentiate.apply(self, request, *parameters)
         with torch.no_grad():
@@ -118,7 +118,7 @@ class _Differentiate(torch.autograd.Function):
         owner, request, parameters, shots, run = ctx.state
         angles, trainable = owner.circuit.angles, owner.trainable(request.blocks)
         shifts = min(len(trainable), 1) if request.method == "spsa" else len(trainable)
-        request.count_executions(2 * shifts * upstream.shape[0])
+        request.count_executions(2 * shifts * upstream.shape[0] * owner.program.executions_per_input)
         if request.method in ("adjoint", "matched"):
             gradients = run.pullback(upstream)
             if request.method == "matched" and shots is not None:

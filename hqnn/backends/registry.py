@@ -3,6 +3,7 @@
 from typing import Any
 
 from hqnn.backends.interface import Backend
+from hqnn.config.backend import RATES_BACKEND, BackendConfig
 
 PENNYLANE_DEVICES = {
     "lightning": "lightning.qubit",
@@ -23,6 +24,10 @@ def get_backend(backend: str | Backend, **options: Any) -> Backend:
         from hqnn.backends.pennylane import PennyLaneBackend
 
         return PennyLaneBackend(backend, PENNYLANE_DEVICES[backend], **options)
+    if backend == RATES_BACKEND:
+        from hqnn.backends.rates import RatesBackend
+
+        return RatesBackend(BackendConfig(backend, **options))
     from hqnn.backends.ibm import ibm_backend
 
     return ibm_backend(backend, **options)

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from hqnn.backends.ibm.calibration import Calibration, load_snapshot, snapshot_names
+from hqnn.backends.ibm.chain import longest_chain
 
 _INVENTED = ("fractional", "nighthawk")  # test fixtures of the runtime, not calibrations of a device
 
@@ -22,30 +23,37 @@ def main(argv: list[str]) -> int:
 
 
 def _overview() -> Table:
-    table = _table("backend", "qubits", "family", "date", "1q %", "2q %", "read %", "T1 µs", "T2 µs")
-    table.caption = "Median errors and coherence times of the working qubits and gates."
+    table = _table(
+        "backend", "qubits", "family", "date", "1q %", "2q %", "read %", "T1 µs", "T2 µs", "ZZ kHz"
+    )
+    table.caption = "Median errors, coherence times and static ZZ of the working qubits and links."
     for device in sorted(map(load_snapshot, snapshot_names()), key=lambda device: device.n_qubits):
         if device.name in _INVENTED:
             continue
         qubits = [device.qubits[index] for index in device.usable]
-        links = [gate.error for (_, where), gate in device.gates.items() if len(where) == 2]
+        links = {where: gate.error for (_, where), gate in device.gates.items() if len(where) == 2}
+        shifts = [abs(device.static_zz.get((min(where), max(where)), 0)) for where in links]
         table.add_row(
             device.name,
             f"{len(qubits)}" if len(qubits) == device.n_qubits else f"{len(qubits)}/{device.n_qubits}",
             device.family,
             device.date,
             f"{100 * median(device.gates['sx', (index,)].error for index in device.usable):.3f}",
-            f"{100 * median(links):.2f}" if links else "",
+            f"{100 * median(links.values()):.2f}" if links else "",
             f"{100 * median(qubit.readout_error for qubit in qubits):.2f}",
             f"{1e6 * median(qubit.t1 for qubit in qubits):.0f}",
             f"{1e6 * median(qubit.t2 for qubit in qubits):.0f}",
+            f"{1e-3 * median(shifts):.0f}" if shifts else "",
         )
     return table
 
 
 def _qubits(device: Calibration) -> Table:
     table = _table("qubit", "1q %", "0→1 %", "1→0 %", "T1 µs", "T2 µs", "links (2q %)")
-    table.caption = f"{device.name}, calibrated {device.date}. 0→1 and 1→0 are readout errors."
+    table.caption = (
+        f"{device.name}, calibrated {device.date}. 0→1 and 1→0 are readout errors. "
+        f"A line of up to {longest_chain(device)} qubits runs without routing."
+    )
     links = {frozenset(where): gate.error for (_, where), gate in device.gates.items()}
     for index in range(device.n_qubits):
         if (qubit := device.qubits.get(index)) is None:

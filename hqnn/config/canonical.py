@@ -5,6 +5,7 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
+from hqnn.config.backend import BackendConfig
 from hqnn.config.circuit import ENCODINGS, FAMILIES, CircuitConfig, EncodingConfig
 from hqnn.config.models import OwnModelConfig
 from hqnn.config.schema import TrialConfig
@@ -42,6 +43,11 @@ def flat_params(config: TrialConfig) -> dict[str, Any]:
         for name, item in _flatten(key, value)
         if item is not None and not {key, name} & unused
     }
+
+
+def backend_params(backend: BackendConfig) -> dict[str, Any]:
+    """A backend's options as `flat_params` spells them."""
+    return {key: value for key, value in _flatten("backend", backend.deciding_options()) if value is not None}
 
 
 def _flatten(key: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from hqnn.analysis import Design
 from hqnn.analysis.selection import grouped
+from hqnn.config.backend import NOISE_SIZES
 from hqnn.errors import UserError
 from hqnn.report.blocks import Block, Table
 from hqnn.report.ensemble_charts import device_chart, impact_chart, size_chart
@@ -20,7 +21,7 @@ from hqnn.voting.output import DETAILS_FILE
 from hqnn.voting.vote import CONTROLS
 from hqnn.wording import count, listing
 
-_VOTED_APART = ("qubits", "backend.noise")
+_VOTED_APART = ("qubits", *(f"backend.{key}" for key in (*NOISE_SIZES, "zne")))
 
 
 def study_vote(design: Design) -> Mapping[str, Any] | None:

@@ -23,6 +23,7 @@ from hqnn.report.inventory import reproduction_section, trials_section
 from hqnn.report.noise import noise_blocks
 from hqnn.report.pareto import pareto_blocks
 from hqnn.report.plotting import report_style
+from hqnn.report.rates import rates_blocks
 from hqnn.report.view import View
 from hqnn.wording import count
 
@@ -35,6 +36,7 @@ _OF_EACH_PROBLEM: dict[str, Callable[[View], Iterable[Block]]] = {
     "Score against cost": pareto_blocks,
     "Circuit diagnostics": diagnostics_blocks,
     "Ideal against noisy": noise_blocks,
+    "Against the error rates": rates_blocks,
 }
 
 

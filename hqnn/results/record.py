@@ -102,9 +102,8 @@ class TrialRecord:
 
     def _backend(self, name: str) -> BackendConfig:
         options = {key: self.params.get(f"backend.{key}") for key in backend_kind(name).deciding}
-        if isinstance(qubits := options.get("physical_qubits"), str):
-            options["physical_qubits"] = json.loads(qubits)
-        return BackendConfig(name, **{key: value for key, value in options.items() if value is not None})  # type: ignore[arg-type]
+        lists = {key: json.loads(value) for key, value in options.items() if isinstance(value, str)}
+        return BackendConfig(name, **{key: v for key, v in (options | lists).items() if v is not None})  # type: ignore[arg-type]
 
     @property
     def dead_weights(self) -> tuple[int, int]:
@@ -134,12 +133,15 @@ class TrialRecord:
     def training_params(self) -> dict[str, Param]:
         """`params` as the model was trained, in today's keys.
 
-        Format 1 had one task and no class weights, and listed the options of an `eval_backend` too.
+        A backend's option that did not exist yet had its default. Format 1 had one task and no class
+        weights, and listed the options of an `eval_backend` too.
         """
-        if "task" in self.params:
-            return self.params
-        read = {f"backend.{key}" for key in backend_kind(str(self.params.get("backend"))).deciding}
-        params = {key: v for key, v in self.params.items() if key in read or not key.startswith("backend.")}
+        read = backend_kind(str(self.params.get("backend", "native"))).deciding
+        defaults = {f"backend.{key}": getattr(BackendConfig, key) for key in read}
+        params = self.params | {k: v for k, v in defaults.items() if v is not None and k not in self.params}
+        if "task" in params:
+            return params
+        params = {key: v for key, v in params.items() if key in defaults or not key.startswith("backend.")}
         return params | {"task": "classification", "trainer.class_weight": "none"}
 
     def shown_params(self) -> dict[str, Param]:

@@ -54,7 +54,7 @@ def load_model(
 
 def _chosen_backend(name: str, trained_on: BackendConfig, record: TrialRecord) -> BackendConfig:
     """Only options that training read carry over: the config also has those of the first evaluation."""
-    chosen = record.conditions.get(name.lower()) or BackendConfig(name, **trained_on.deciding_options())
+    chosen = record.conditions.get(name.lower()) or BackendConfig(**trained_on.deciding_options()).named(name)
     return replace(chosen, account=trained_on.account, budget_seconds=trained_on.budget_seconds)
 
 

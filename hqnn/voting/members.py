@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hqnn.analysis import Design, Result, Role, rank
 from hqnn.analysis.estimates import Repeat
 from hqnn.config.backend import BackendConfig
+from hqnn.config.canonical import backend_params
 from hqnn.errors import UserError
 from hqnn.results import Param, TrialRecord
 from hqnn.voting.options import VoteOptions
@@ -37,7 +38,9 @@ class Member:
 
     @cached_property
     def params(self) -> dict[str, Param]:
-        return self.record.params | {"device": self.device, "trial_id": self.record.trial_id}
+        """The trial's, with the options of the backend that gave these predictions."""
+        options = backend_params(self.backend) if self.backend else {}
+        return self.record.params | options | {"device": self.device, "trial_id": self.record.trial_id}
 
     @cached_property
     def backend(self) -> BackendConfig | None:

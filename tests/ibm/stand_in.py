@@ -13,6 +13,7 @@ from ibm_quantum_schemas.common import CompressedTensorModel
 from ibm_quantum_schemas.executor import version_2_0 as schema
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Statevector
+from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
 
 from hqnn.backends.ibm.calibration import snapshot_folders
@@ -39,6 +40,10 @@ class Order:
     @property
     def limit(self):
         return self.payload.get("cost")
+
+    @property
+    def circuit(self):
+        return _decoded(self.payload["params"])[1].items[0].circuit
 
 
 @dataclass
@@ -111,12 +116,14 @@ class Service:
     def _answer(self, route, query, body):
         match route.replace(" ", "").split("/"):
             case ["GET", "backends"]:
-                return {"devices": [{"name": "ibm_quito"}, {"name": "ibm_unlisted"}]}
+                return {"devices": [{"name": "ibm_quito"}, {"name": "ibm_unlisted"}, {"name": "ibm_fez"}]}
             case ["GET", "backends", _, "status"]:
                 return {"state": True, "status": "active"}
             case ["GET", "backends", name, document]:
                 prefix = {"configuration": "conf", "properties": "props"}[document]
-                path = next(snapshot_folders()["quito"].glob(f"{prefix}_*.json"))
+                path = next(
+                    snapshot_folders()["fez" if name == "ibm_fez" else "quito"].glob(f"{prefix}_*.json")
+                )
                 return json.loads(path.read_bytes()) | {"backend_name": name}
             case ["GET", "instances", "usage"]:
                 return {}
@@ -152,11 +159,15 @@ class Service:
         }
 
 
-def _simulate(params, seed):
-    """Noiseless shots, in the executor's format."""
+def _decoded(params):
     converter = QUANTUM_PROGRAM_PARAMS_CONVERTERS["v2.0"]
     request = converter.model.model_validate(params)
-    program, _ = converter.decoder(request)
+    return request, converter.decoder(request)[0]
+
+
+def _simulate(params, seed):
+    """Noiseless shots, in the executor's format."""
+    request, program = _decoded(params)
     (item,) = program.items
     gates, measured = QuantumCircuit(item.circuit.num_qubits), {}
     for step in item.circuit:
@@ -168,14 +179,28 @@ def _simulate(params, seed):
     rng, bits = np.random.default_rng(seed), np.empty((*item.shape, program.shots, len(measured)), bool)
     for row in np.ndindex(item.shape):
         bound = gates.assign_parameters(item.circuit_arguments[row]) if gates.parameters else gates
-        chances = Statevector(bound).probabilities([measured[bit] for bit in sorted(measured)])
-        bits[row] = rng.choice(len(chances), (program.shots, 1), p=chances) >> np.arange(len(measured)) & 1
+        bits[row] = _sample(bound, [measured[bit] for bit in sorted(measured)], program.shots, rng)
     return schema.QuantumProgramResultModel(
         data=[{"results": {"bits": CompressedTensorModel.from_numpy(bits)}, "metadata": {}}],
         metadata={"chunk_timing": []},
         passthrough_data=request.quantum_program.passthrough_data,
         semantic_role="sampler_v2",
     ).model_dump_json()
+
+
+def _sample(circuit, qubits, shots, rng):
+    if circuit.num_qubits < 10:
+        chances = Statevector(circuit).probabilities(qubits)
+        return rng.choice(len(chances), (shots, 1), p=chances) >> np.arange(len(qubits)) & 1
+    # A matrix product state is small only with the qubits in the order of the line.
+    place = {circuit.qubits[qubit]: index for index, qubit in enumerate(qubits)}
+    in_line = QuantumCircuit(len(qubits))
+    for step in circuit:
+        in_line.append(step.operation, [*map(place.get, step.qubits)])
+    in_line.measure_all()
+    simulator = AerSimulator(method="matrix_product_state", seed_simulator=int(rng.integers(2**31)))
+    memory = simulator.run(in_line, shots=shots, memory=True).result().get_memory()
+    return [[bit == "1" for bit in reversed(shot)] for shot in memory]
 
 
 def flips(n_wires):

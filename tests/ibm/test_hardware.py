@@ -1,5 +1,7 @@
 """What is sent to a device and read back, through the real client."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from hqnn.backends.ibm import runtime, usage
 from hqnn.backends.ibm.calibration import load_snapshot
 from hqnn.backends.ibm.ledger import Ledger
 from hqnn.backends.ibm.placement import place
+from hqnn.backends.registry import get_backend
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters
 from hqnn.errors import UnsupportedCircuitError, UserError
@@ -34,9 +37,56 @@ def test_more_than_ten_angles_and_eight_bits_keep_their_order(tmp_path):
     assert torch.equal(values.sign(), 1 - 2 * flipped)
 
 
+def test_a_hundred_wires_are_read_stored_and_mitigated(service, tmp_path, line):
+    circuit, parameters = line(range(100), layers=1)
+    circuit = replace(circuit, parities=(*circuit.parities, (0, 99), (50, 51)), marginals=((70, 3),))
+    exact = get_backend("noisy").prepare(circuit).run(parameters, None, False).values
+    values = run(tmp_path, circuit, parameters, "ibm_fez", shots=400)
+    torch.testing.assert_close(values, exact, atol=4.5 / 400**0.5, rtol=0)
+    torch.testing.assert_close(run(tmp_path, circuit, parameters, "ibm_fez", shots=400), values)
+    mitigated = run(tmp_path, circuit, parameters, "ibm_fez", shots=400, mitigate_readout=True)
+    (job,) = Ledger(tmp_path).jobs()
+    up, down = torch.tensor(job.read_from, dtype=torch.float64)[:, 2:4].T
+    torch.testing.assert_close(mitigated[:, :100], (values[:, :100] + up - down) / (1 - up - down))
+    assert job.facts["two_qubit_gates"] == 99 and len(service.jobs) == 1
+
+
+def test_a_parity_of_many_wires_is_mitigated(service, tmp_path):
+    gates = tuple(Gate("RY", (w,), Angle(batched=((0, 1.0),))) for w in range(41))
+    circuit = Circuit(41, gates, 0, 1, (tuple(range(41)),))
+    parameters = Parameters(torch.zeros(0), torch.tensor([[torch.pi]]))
+    found = run(tmp_path, circuit, parameters, "ibm_fez", shots=8, mitigate_readout=True)
+    up, down = np.array(Ledger(tmp_path).jobs()[0].read_from)[:, 2:4].T
+    assert float(found) == pytest.approx(np.prod((up - down - 1) / (1 - up - down)), rel=1e-5)
+
+
+def test_extrapolation_buys_all_its_folds_or_none(service, tmp_path):
+    circuit, parameters = flips(3)
+    with pytest.raises(UserError, match="3 jobs, 9 circuit executions"):
+        run(tmp_path, circuit, parameters, zne=True, budget_seconds=5)
+    assert not service.jobs
+    for _ in range(2):
+        values = run(tmp_path, circuit, parameters, zne=True)
+        torch.testing.assert_close(values, 1 - 2 * torch.eye(3))
+    assert [job.fold for job in Ledger(tmp_path).jobs()] == [1, 3, 5]
+    run(tmp_path, circuit, parameters)
+    once, thrice, five_times, plain = (job.circuit.count_ops()["cx"] for job in service.jobs.values())
+    assert (once, thrice, five_times) == (plain, 3 * plain, 5 * plain)
+
+
+def test_extrapolation_goes_through_each_folds_own_shots(service, tmp_path, monkeypatch):
+    monkeypatch.setattr(usage, "SHOTS_PER_JOB", 2 * 64)
+    circuit = Circuit(1, (Gate("RY", (0,), Angle(batched=((0, 1.0),))),), 0, 1, ((0,),))
+    values = run(tmp_path, circuit, Parameters(torch.zeros(0), torch.tensor([[1.0], [2], [1.5]])), zne=(1, 5))
+    ledger = Ledger(tmp_path)
+    assert [(job.fold, job.executions) for job in ledger.jobs()] == [(1, 2), (1, 1), (5, 2), (5, 1)]
+    means = np.concatenate([1 - 2 * ledger.outcomes(job).mean((1, 2)) for job in ledger.jobs()])
+    np.testing.assert_allclose(values[:, 0], np.polyfit([1, 5], means.reshape(2, 3), 1)[1], atol=1e-6)
+
+
 def test_a_device_reads_like_its_snapshot(service):
     live, snapshot = runtime.connect("ibm_quito", None).calibration, load_snapshot("quito")
-    assert (live.qubits, live.gates) == (snapshot.qubits, snapshot.gates)
+    assert (live.qubits, live.gates, live.static_zz) == (snapshot.qubits, snapshot.gates, snapshot.static_zz)
     assert (live.dt, live.repetition_delay) == pytest.approx((snapshot.dt, snapshot.repetition_delay))
 
 

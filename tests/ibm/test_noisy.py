@@ -27,6 +27,7 @@ FAKES = {
     "nairobi": "FakeNairobiV2",
     "oslo": "FakeOslo",
     "torino": "FakeTorino",
+    "fez": "FakeFez",
     "sherbrooke": "FakeSherbrooke",
 }
 
@@ -48,18 +49,20 @@ def aer_simulator(device, qubits):
     return AerSimulator(method="density_matrix", noise_model=NoiseModel.from_backend(part))
 
 
-def aer_distributions(name, transpiled, angles):
+def aer_distributions(name, transpiled, angles, scheduled=None):
     """Scheduled, simulated and misread from the runtime's own description of the device."""
-    device, circuit = fake(name), transpiled.on_device()
+    device = fake(name)
     target = device.target
-    scheduled = PassManager([ALAPScheduleAnalysis(target=target), PadDelay(target=target)]).run(circuit)
+    if scheduled is None:
+        passes = [ALAPScheduleAnalysis(target=target), PadDelay(target=target)]
+        scheduled = PassManager(passes).run(transpiled.on_device())
     body, read = QuantumCircuit(device.num_qubits), {}
     for step in scheduled:
         where = [scheduled.find_bit(qubit).index for qubit in step.qubits]
         if step.name == "measure":
             read[scheduled.find_bit(step.clbits[0]).index] = where[0]
         elif set(where) <= set(transpiled.qubits) - set(read.values()):
-            assert target.instruction_supported(step.name, tuple(where))
+            assert step.name in ("rx", "rzx") or target.instruction_supported(step.name, tuple(where))
             body.append(step.operation, where)
     read = [read[bit] for bit in sorted(read)]
     body.save_probabilities(read)
@@ -232,6 +235,31 @@ def test_shots_scatter_around_the_exact_outputs_as_the_variance_says(ring, mitig
     assert float((sampled.values @ weights).var() / predicted) == pytest.approx(1, abs=0.08)
 
 
+def test_a_line_of_a_hundred_matches_aer_on_the_light_cone_of_its_start(line):
+    circuit, parameters = line(range(100), layers=2, batch=1)
+    program = get_backend("fez").prepare(circuit)
+    transpiled, cone, steps = program.transpiled, set(program.transpiled.read_from[:3]), []
+    scheduled = transpiled.on_device(scheduled=True)
+    for step in reversed(scheduled):
+        where = {scheduled.find_bit(qubit).index for qubit in step.qubits}
+        if where & cone and (step.name != "measure" or where <= {*transpiled.read_from[:3]}):
+            cone |= where
+            steps.append(step)
+    part = scheduled.copy_empty_like()
+    for step in reversed(steps):
+        part.append(step)
+    angles = circuit.angles.evaluate(parameters)
+    (joint,) = aer_distributions("fez", replace(transpiled, qubits=tuple(cone)), angles, part)
+    expected = [joint.reshape(2, 2, 2).swapaxes(0, wire).sum((1, 2)) @ [1, -1] for wire in range(3)]
+    np.testing.assert_allclose(program.run(parameters, None, False).values[0, :3], expected, atol=1e-9)
+    assert program.facts()["simulation_width"] == 3
+
+
+def test_a_line_longer_than_any_chain_is_refused_with_the_longest(line):
+    with pytest.raises(UnsupportedCircuitError, match="On cusco, a line of more than 51 qubits"):
+        get_backend("cusco").estimate(line(range(70), layers=4)[0], False)
+
+
 def test_facts_and_one_transpilation_for_both_forms(ring):
     circuit, _ = ring()
     backend = pickle.loads(pickle.dumps(get_backend("lima", physical_qubits=[3, 1, 0, 4])))
@@ -254,11 +282,9 @@ def test_every_listed_snapshot_loads_without_its_dead_parts():
     ("name", "n_wires", "options", "message"),
     [
         ("lima", 6, {}, "needs 6 qubits, and backend=lima has 5"),
-        ("fez", 11, {}, "at most 10"),
         ("kyoto", 3, {}, "1 work and are connected"),
         ("lima", 3, {"physical_qubits": (0, 1)}, "each of the 3 wires"),
         ("lima", 3, {"physical_qubits": (0, 1, 5)}, "qubits 0 to 4"),
-        ("fez", 3, {"physical_qubits": (0, 1, 155)}, "Choose neighbouring qubits"),
     ],
 )
 def test_circuits_that_do_not_fit_are_refused(ring, name, n_wires, options, message):

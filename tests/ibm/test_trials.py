@@ -18,7 +18,7 @@ from hqnn.training.device_time import approve_device_time
 from .stand_in import SYSTEM_ERROR, TOKEN
 
 
-def tiny(budget=60, backend="ibm_quito", **keys):
+def tiny(budget=60, backend="ibm_quito", zne=False, **keys):
     return load_config(
         {
             "model": "dressed",
@@ -26,7 +26,7 @@ def tiny(budget=60, backend="ibm_quito", **keys):
             "qubits": 2,
             "layers": 1,
             "shots": 16,
-            "backend": {"name": backend, "budget_seconds": budget},
+            "backend": {"name": backend, "budget_seconds": budget, "zne": zne},
             "data": {"classes": [0, 1], "train": 3, "val": 2, "test": 2},
             "trainer": {"epochs": 1, "batch_size": 2},
         }
@@ -35,14 +35,22 @@ def tiny(budget=60, backend="ibm_quito", **keys):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"gradient": "auto"}, {"gradient": "spsa"}, {"backend": "lima", "eval_backend": ["ibm_quito"]}]
+    "keys",
+    [
+        {"gradient": "auto"},
+        {"gradient": "spsa"},
+        {"gradient": "spsa", "zne": [1, 3]},
+        {"backend": "lima", "eval_backend": ["ibm_quito"]},
+        {"backend": "lima", "eval_backend": ["ibm_quito_zne"]},
+    ],
 )
 def test_the_dry_run_foretells_what_a_trial_submits(service, tmp_path, capsys, keys):
     config = tiny(**keys)
     assert not approve_device_time([prepare_trial(config)], tmp_path, dry_run=True)
     assert not service.jobs and not list(tmp_path.iterdir())
-    assert complete_trial(config, tmp_path).state == "complete"
-    jobs = Ledger(tmp_path / "ibm_jobs").jobs()
+    metrics = complete_trial(config, tmp_path).metrics
+    jobs, counted = Ledger(tmp_path / "ibm_jobs").jobs(), "/".join(["circuit_executions", *config.conditions])
+    assert metrics[counted] == sum(job.executions for job in jobs)
     assert f"{len(jobs)} jobs, {sum(job.executions for job in jobs)} circuit" in capsys.readouterr().out
     assert not any(TOKEN.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 

@@ -137,6 +137,19 @@ def test_noisy_trials_are_paired_with_their_ideal_twins(design_of, synthetic):
     )
 
 
+def test_a_rate_is_drawn_from_the_settings_that_met_all_its_values(design_of, synthetic):
+    cells = synthetic.grid({"backend": ["noisy"], "backend.damping": [0.0, 0.1, 0.5]} | SEEDS)
+    cells += synthetic.grid({"backend": ["noisy"], "backend.damping": [0.5], "qubits": [9]} | SEEDS)
+    design = design_of(cells, lambda cell: float(cell["backend.damping"] < 0.5 or cell["qubits"] == 9))
+    section = section_of(design, "Against the error rates")
+    assert [block.name for block in section.blocks if isinstance(block, Chart)] == ["rate_damping"]
+    found = [
+        (row["backend.damping"], row["test_accuracy"].estimate, row.get("verdict"))
+        for row in table(section, "rate_damping")
+    ]
+    assert found[0] == (0.0, 1.0, None) and found[2] == (0.5, 0.0, "behind")
+
+
 def test_diagnostics_are_set_against_accuracy(synthetic, tmp_path):
     cells = synthetic.grid({"layers": [1, 2, 3]})
     for record, predictions in synthetic.made_up_trials(cells, lambda cell: cell["layers"] / 3):

@@ -25,7 +25,7 @@ class Batch:
     """Jobs are known by what they run and by a number from the seeded shot generator.
 
     So a trial that is resumed asks for the very jobs that it had, while the same angles at another step
-    get new shots.
+    get new shots. Under zero-noise extrapolation all rows are run once for each fold, one fold after another.
     """
 
     def __init__(
@@ -41,7 +41,9 @@ class Batch:
         self._buyer, self._ledger = buyer, buyer.ledger
         layout = config.name, config.physical_qubits, config.optimization_level, config.seed
         # Ledgers hold hashes of this text: if it changes, their jobs are bought again.
-        description = repr((as_gates(circuit, phases), layout, shots.total, angles.shape)).encode()
+        folding = (config.folds,) if config.zne else ()
+        description = repr((as_gates(circuit, phases), layout, shots.total, angles.shape, *folding)).encode()
+        self._inputs, angles = len(angles), np.tile(angles, (len(config.folds), 1))
         content, structure = (
             hashlib.sha256(text).hexdigest()[:20] for text in (description + angles.tobytes(), description)
         )
@@ -51,7 +53,7 @@ class Batch:
         self._answers: list[tuple[Job, np.ndarray]] = []
 
     def collected(self) -> list[tuple[Job, np.ndarray]]:
-        """The jobs in the order of their rows, each with its outcomes, (executions, shots)."""
+        """The jobs in the order of their rows, each with its outcomes, as the ledger holds them."""
         try:
             with self._ledger.lock(self._order.content):
                 self._reuse()
@@ -102,19 +104,25 @@ class Batch:
         from hqnn.backends.ibm.budget import reserve
         from hqnn.backends.ibm.purchase import collect, submit
         from hqnn.backends.ibm.runtime import connect
+        from hqnn.backends.ibm.transpiling import folded
 
         config, order = self._config, self._order
         device = connect(config.name, config.account)
         calibration = device.calibration
         check_fit(self._circuit, calibration, config)
         transpiled = place(self._circuit, self._phases, calibration, config)
-        circuit = transpiled.on_device()
-        device.check(circuit)
+        device.check(transpiled.on_device())
         read = [calibration.qubits[qubit] for qubit in transpiled.read_from]
         ShotReader(
             self._circuit, [*map(response, read)] if config.mitigate_readout else None
         )  # refuses before, not after, paying
         planned = f"{time.time_ns():x}"
+        circuits = {times: folded(transpiled, times) for times in config.folds}
+        parts = [
+            (times, rows)
+            for index, (times, each) in enumerate(circuits.items())
+            for rows in self._missing_rows(index * self._inputs, each.load.executions_per_job(self._shots))
+        ]
         jobs = [
             Job(
                 name=f"{order.content}-{planned}-{part}",
@@ -129,18 +137,19 @@ class Batch:
                 structure=order.structure,
                 draw=order.draw,
                 first_row=rows[0],
-                estimate=transpiled.load.seconds(len(rows), self._shots),
+                estimate=circuits[times].load.seconds(len(rows), self._shots),
+                fold=times if config.zne else None,
             )
-            for part, rows in enumerate(self._missing_rows(transpiled.load.executions_per_job(self._shots)))
+            for part, (times, rows) in enumerate(parts)
         ]
         reserve(self._ledger, jobs, config.budget_seconds)
-        submit(self._ledger, device, circuit, order.angles, jobs)
+        submit(self._ledger, device, [circuits[times].on_device() for times, _ in parts], order.angles, jobs)
         for job in jobs:
             self._answer(job, collect(self._ledger, device, job))
 
-    def _missing_rows(self, most: int) -> Iterator[list[int]]:
-        """In runs of at most `most` neighbours."""
-        for is_missing, run in groupby(range(len(self._missing)), self._missing.__getitem__):
+    def _missing_rows(self, first: int, most: int) -> Iterator[list[int]]:
+        """Of the fold that starts at `first`, in runs of at most `most` neighbours."""
+        for is_missing, run in groupby(range(first, first + self._inputs), self._missing.__getitem__):
             if is_missing:
                 rows = list(run)
                 yield from (rows[start : start + most] for start in range(0, len(rows), most))

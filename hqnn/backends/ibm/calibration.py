@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hqnn.config.backend import IDEAL_BACKENDS
+from hqnn.config.backend import IDEAL_BACKENDS, RATES_BACKEND
 from hqnn.digest import digest
 from hqnn.errors import UserError
 from hqnn.wording import did_you_mean
@@ -47,6 +47,7 @@ class Calibration:
     repetition_delay: float
     qubits: dict[int, Qubit]
     gates: dict[tuple[str, tuple[int, ...]], GateQuality]
+    static_zz: dict[tuple[int, int], float]  # Hz by which either qubit's frequency rises if the other is 1
 
     @classmethod
     def of(cls, name: str, configuration: dict[str, Any], properties: dict[str, Any]) -> "Calibration":
@@ -74,6 +75,7 @@ class Calibration:
             repetition_delay=configuration.get("default_rep_delay", DEFAULT_REPETITION_DELAY * 1e6) * 1e-6,
             qubits=qubits,
             gates={key: quality for key, quality in gates.items() if all(q in qubits for q in key[1])},
+            static_zz=_static_zz(configuration, properties),
         )
 
     @cached_property
@@ -109,6 +111,16 @@ class Calibration:
 
 def _values(entries: list[dict[str, Any]]) -> dict[str, float]:
     return {entry["name"]: entry["value"] * _SECONDS.get(entry["unit"], 1.0) for entry in entries}
+
+
+def _static_zz(configuration: dict[str, Any], properties: dict[str, Any]) -> dict[tuple[int, int], float]:
+    """IBM names a link by its two numbers run together, the lower first, so the coupling map decides.
+
+    Its values are in GHz, and are minus the shift that the couplings and frequencies beside them give.
+    """
+    values = {entry["name"]: entry["value"] for entry in properties.get("general") or ()}
+    links = sorted({(min(link), max(link)) for link in configuration.get("coupling_map") or ()})
+    return {(low, high): -1e9 * zz for low, high in links if (zz := values.get(f"zz_{low}{high}"))}
 
 
 def _working_qubit(values: dict[str, float]) -> Qubit | None:
@@ -151,9 +163,10 @@ def snapshot_names() -> list[str]:
 @cache
 def load_snapshot(name: str) -> Calibration:
     if name not in snapshot_folders():
+        others = [*IDEAL_BACKENDS, RATES_BACKEND]
         raise UserError(
-            f"backend={name}: must be {', '.join(IDEAL_BACKENDS)}, ibm, or a snapshot that `hqnn devices` "
-            f"lists, such as lima or torino.{did_you_mean(name, [*IDEAL_BACKENDS, *snapshot_folders()])}"
+            f"backend={name}: must be {', '.join(others)}, ibm, or a snapshot that `hqnn devices` "
+            f"lists, such as lima or torino.{did_you_mean(name, [*others, *snapshot_folders()])}"
         )
     if not _has_current_gates(name):
         raise UserError(

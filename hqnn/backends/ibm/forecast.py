@@ -36,24 +36,30 @@ class Meter(Backend):
         return _Metered(self, circuit)
 
     def answer(self, circuit: Circuit, parameters: Parameters, shots: Shots) -> Run:
-        rows, load = len(parameters.batched), self._load(circuit, needs_phases(parameters))
-        most = load.executions_per_job(shots.total)
-        for start in range(0, rows, most):
-            size = Size(self.name, min(most, rows - start), shots.total)
-            self.jobs[size] += self.repeats
-            self._seconds[size] += self.repeats * load.seconds(size.executions, size.shots)
+        rows = len(parameters.batched)
+        for times in self.config.folds:
+            load = self._load(circuit, needs_phases(parameters), times)
+            most = load.executions_per_job(shots.total)
+            for start in range(0, rows, most):
+                size = Size(
+                    self.name, min(most, rows - start), shots.total, times if self.config.zne else None
+                )
+                self.jobs[size] += self.repeats
+                self._seconds[size] += self.repeats * load.seconds(size.executions, size.shots)
         return Run(parameters.batched.new_zeros(rows, circuit.n_outputs))
 
     def average(self, size: Size) -> Usage:
         """Of one job."""
         return Usage(1, size.executions, size.executions * size.shots, self._seconds[size] / self.jobs[size])
 
-    def _load(self, circuit: Circuit, phases: bool) -> CircuitLoad:
+    def _load(self, circuit: Circuit, phases: bool, times: int) -> CircuitLoad:
+        from hqnn.backends.ibm.transpiling import folded
+
         if (snapshot := snapshot_of(self.name)) is None:
             return CircuitLoad()
         with suppress(UnsupportedCircuitError):  # a qubit that is dead in the snapshot may work today
             check_fit(circuit, snapshot, self.config)
-            return place(circuit, phases, snapshot, self.config).load
+            return folded(place(circuit, phases, snapshot, self.config), times).load
         return CircuitLoad(snapshot.repetition_delay)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from hqnn.backends.extrapolation import richardson_weights
 from hqnn.backends.ibm.batch import Batch
 from hqnn.backends.ibm.calibration import Qubit, load_snapshot
 from hqnn.backends.ibm.ledger import Ledger, Payer
@@ -16,14 +17,10 @@ from hqnn.backends.ibm.reuse import Buyer
 from hqnn.backends.ibm.usage import is_rehearsal, snapshot_of
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
 from hqnn.backends.preparation import needs_phases, preparation_angles
-from hqnn.backends.readings import ShotReader
+from hqnn.backends.readings import Bitstrings, ShotReader
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit, Parameters
-from hqnn.engine.sampling import Draws
 from hqnn.errors import UnsupportedCircuitError, UserError
-
-_MOST_MEASURED_WIRES = 30  # outcomes are int32
-_MOST_MITIGATED_WIRES = 10  # in one output, whose 2**wires frequencies are tallied
 
 
 class HardwareBackend(Backend):
@@ -43,16 +40,6 @@ class HardwareBackend(Backend):
             raise UnsupportedCircuitError(
                 f"The circuit needs {circuit.n_wires} qubits, and {self.name} has {size}."
             )
-        if len(circuit.measured) > _MOST_MEASURED_WIRES:
-            raise UnsupportedCircuitError(
-                f"The circuit measures {len(circuit.measured)} wires; at most {_MOST_MEASURED_WIRES} can be."
-            )
-        widest = max(map(len, circuit.parities + circuit.marginals))
-        if self.config.mitigate_readout and widest > _MOST_MITIGATED_WIRES:
-            raise UnsupportedCircuitError(
-                f"backend.mitigate_readout=true corrects outputs of at most {_MOST_MITIGATED_WIRES} wires, "
-                f"and one has {widest}."
-            )
 
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
         """Of this machine's time and memory, that is: the device's is the budget's matter."""
@@ -69,6 +56,7 @@ class HardwareProgram(Program):
     def __init__(self, circuit: Circuit, config: BackendConfig, buyer: Buyer) -> None:
         self._circuit, self._config, self._buyer = circuit, config, buyer
         self._facts: dict[str, Any] = {}
+        self.executions_per_input = len(config.folds)
 
     def batch(self, parameters: Parameters, shots: Shots | None) -> Batch:
         if shots is None:
@@ -86,12 +74,18 @@ class HardwareProgram(Program):
         values = [np.empty((0, self._circuit.n_outputs))]
         for job, outcomes in self.batch(parameters, shots).collected():
             read = [response(Qubit(*qubit)) for qubit in job.read_from]
-            draws = Draws(outcomes, np.ones((1, job.shots)))
-            values.append(
-                ShotReader(self._circuit, read if self._config.mitigate_readout else None).means(draws)
-            )
+            reader = ShotReader(self._circuit, read if self._config.mitigate_readout else None)
+            values.append(reader.means(_by_wire(outcomes, len(read))))
             self._facts = job.facts
-        return Run(parameters.batched.new_tensor(np.concatenate(values)))
+        folds = self._config.folds
+        by_fold = np.stack(np.split(np.concatenate(values), len(folds)))
+        return Run(parameters.batched.new_tensor(np.tensordot(richardson_weights(folds), by_fold, 1)))
 
     def facts(self) -> dict[str, Any]:
         return dict(self._facts)
+
+
+def _by_wire(outcomes: np.ndarray, n_measured: int) -> Bitstrings:
+    """One execution at a time, since unpacked bits take eight times the room."""
+    bits = (np.unpackbits(shots, axis=1)[:, -n_measured:].T for shots in outcomes)
+    return Bitstrings(np.stack([np.packbits(each, 1, bitorder="little") for each in bits]), outcomes.shape[1])

@@ -43,6 +43,7 @@ class Job:
     limit: int | None = None  # sent as max_execution_time
     reported: float = 0.0  # the charge so far
     settled: bool = False  # `seconds` is final
+    fold: int | None = None  # under zero-noise extrapolation, how many times it applies each gate
 
     @property
     def content(self) -> str:
@@ -51,7 +52,7 @@ class Job:
 
     @property
     def size(self) -> Size:
-        return Size(self.device, self.executions, self.shots)
+        return Size(self.device, self.executions, self.shots, self.fold)
 
     @property
     def rows(self) -> slice:
@@ -139,15 +140,18 @@ class Ledger:
 
     def save_outcomes(self, job: Job, outcomes: np.ndarray) -> None:
         # Sorted, the shots compress to little more than their counts.
-        self._save(job, "npz", outcomes=np.sort(outcomes).astype(np.min_scalar_type(outcomes.max())))
+        in_order = np.sort(np.ascontiguousarray(outcomes).view(f"S{outcomes.shape[2]}"), axis=1)
+        self._save(job, "npz", outcomes=in_order.view(np.uint8))
         self.update(job, state="collected")
 
     def outcomes(self, job: Job) -> np.ndarray | None:
-        """(executions, shots), or None if they are not here whole."""
+        """(executions, shots, bytes) of big-endian numbers, or None if they are not here whole."""
         outcomes = self._load(job, "npz", "outcomes")
-        if outcomes is None or outcomes.size != job.executions * job.shots:
+        if outcomes is not None and outcomes.ndim < 3:  # older records hold integers
+            outcomes = outcomes.astype(">u4").reshape(1, -1, 1).view(np.uint8)
+        if outcomes is None or outcomes[..., 0].size != job.executions * job.shots:
             return None
-        return outcomes.reshape(job.executions, job.shots).astype(np.int32)
+        return outcomes.reshape(job.executions, job.shots, -1)
 
     def billable_notice(self) -> str:
         """For a user who interrupts: the jobs that go on without us, a line each. Empty if none does."""

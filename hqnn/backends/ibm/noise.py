@@ -11,37 +11,39 @@ from qiskit.circuit import ParameterExpression
 from qiskit.circuit.library import get_standard_gate_name_mapping
 
 from hqnn.backends.ibm.calibration import Calibration, Qubit
+from hqnn.backends.ibm.crosstalk import with_crosstalk
 from hqnn.backends.ibm.readout import response
 from hqnn.backends.ibm.transpiling import Transpiled
 from hqnn.backends.mixed import NoisyCircuit
+from hqnn.backends.overrotation import Overrotation, entangling_excess
 from hqnn.engine.circuit import Terms
-from hqnn.engine.density.operations import Channel, Coupling, DensityOperation, ZRotation
+from hqnn.engine.density.operations import Channel, Coupling, DensityOperation, PairChannel, ZRotation
 from hqnn.engine.paulis import rotation_matrix, transfer_matrix
 
 
 @lru_cache(maxsize=256)
-def with_noise(transpiled: Transpiled, multiplier: float) -> NoisyCircuit:
-    calibration, circuit = transpiled.calibration, transpiled.scheduled
-    physical = dict(zip(circuit.qubits, transpiled.qubits, strict=True))
+def with_noise(
+    transpiled: Transpiled, multiplier: float, crosstalk: float, overrotation: Overrotation
+) -> NoisyCircuit:
+    calibration = transpiled.calibration
     operations: list[DensityOperation] = []
     angles: list[Terms] = []
-    read: set[int] = set()
-    for step in circuit:
-        where = tuple(physical[qubit] for qubit in step.qubits)
-        qubit = where[0]
+    for step in with_crosstalk(transpiled, crosstalk) if crosstalk else transpiled.timeline:
+        qubit = step.qubits[0]
         if step.name == "rz":
             constant, terms = _linear(step.params[0])
             operations.append(Channel(qubit, rotation_matrix("RZ", constant)))
             if terms:
                 operations.append(ZRotation(qubit, len(angles)))
                 angles.append(terms)
-        elif step.name == "measure":
-            read.add(qubit)
-        elif step.name != "delay":
-            operations += _noisy_gate(calibration, step.name, where, multiplier)
-        elif qubit not in read:
-            idle = step.params[0] * calibration.dt
+        elif step.name == "delay":
+            idle = (step.end - step.start) * calibration.dt
             operations.append(Channel(qubit, _relaxation(calibration.qubits[qubit], idle * multiplier)))
+        elif step.name == "zz":
+            phases = np.diag([1, 1, 1, np.exp(1j * step.params[0])])
+            operations.append(PairChannel((qubit, step.qubits[1]), transfer_matrix(phases)))
+        else:
+            operations += _noisy_gate(calibration, step.name, step.qubits, multiplier, overrotation)
     readout = tuple(response(calibration.qubits[qubit], multiplier) for qubit in transpiled.read_from)
     return NoisyCircuit(operations, angles, transpiled.read_from, readout)
 
@@ -68,9 +70,15 @@ def _ideal_gate(name: str) -> np.ndarray:
     return transfer_matrix(unitary[np.ix_(order, order)]).round()  # all are Clifford gates
 
 
+def _excess_turn(name: str, fraction: float) -> np.ndarray:
+    if name in ("sx", "x"):
+        return rotation_matrix("RX", fraction * (math.pi if name == "x" else math.pi / 2))
+    return transfer_matrix(entangling_excess(name == "cz", fraction))
+
+
 @lru_cache(maxsize=4096)
 def _noisy_gate(
-    calibration: Calibration, name: str, where: tuple[int, ...], multiplier: float
+    calibration: Calibration, name: str, where: tuple[int, ...], multiplier: float, overrotation: Overrotation
 ) -> tuple[DensityOperation, ...]:
     """The gate, as much depolarising as its measured error leaves room for, then relaxation."""
     error, duration = calibration.gates[name, where]
@@ -80,10 +88,13 @@ def _noisy_gate(
     relaxed = (size * process_fidelity + 1) / (size + 1)  # average gate fidelity under relaxation alone
     unexplained = error - (1 - relaxed)
     survival = (1 - size * unexplained / (size * relaxed - 1)) ** multiplier if unexplained > 0 else 1.0
+    unitary = _ideal_gate(name)
+    if excess := overrotation.at(where):
+        unitary = unitary @ _excess_turn(name, excess)
     gate: DensityOperation
     if len(where) == 1:
-        gate = Channel(where[0], np.diag([1, survival, survival, survival]) @ _ideal_gate(name))
+        gate = Channel(where[0], np.diag([1, survival, survival, survival]) @ unitary)
     else:
-        gate = Coupling((where[0], where[1]), _ideal_gate(name), survival)
+        gate = Coupling((where[0], where[1]), unitary, survival)
     decays = (_relaxation(qubit, duration * multiplier) for qubit in qubits)
     return (gate, *map(Channel, where, decays))

@@ -1,23 +1,25 @@
-"""Noisy simulation of a calibration snapshot: transpile once, then replay batches on a density matrix."""
+"""Noisy simulation of a calibration snapshot: the transpiled circuit, with the device's noise."""
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+from hqnn.backends.extrapolation import extrapolated, total_cost
 from hqnn.backends.ibm.calibration import load_snapshot
-from hqnn.backends.ibm.placement import check_fit, place_gates
-from hqnn.backends.interface import Backend, Cost
-from hqnn.backends.mixed import MixedProgram, NoisyCircuit, estimate_mixed, warm_up
+from hqnn.backends.ibm.placement import check_fit, place_gates, routing_advice
+from hqnn.backends.interface import Backend, Cost, Program
+from hqnn.backends.lowering import NoisyCircuit
+from hqnn.backends.mixed import MixedProgram, estimate_mixed, warm_up
+from hqnn.backends.overrotation import Overrotation
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit
-from hqnn.errors import UnsupportedCircuitError
 
 if TYPE_CHECKING:
     from hqnn.backends.ibm.transpiling import Transpiled
 
-MOST_QUBITS = 10  # each one more takes four times the time and memory
+_MOST_WIRES_UNCHECKED = 10
 _ROUTING = 2.0  # about how much it adds to the gates
 
 
@@ -26,32 +28,33 @@ class NoisyBackend(Backend):
         load_snapshot(config.name)  # refuses an unknown name
         self.name, self.config = config.name, config
 
-    def _check(self, circuit: Circuit) -> None:
-        """Refuse a circuit that is too large, without transpiling it."""
-        check_fit(circuit, load_snapshot(self.name), self.config)
-        if circuit.n_wires > MOST_QUBITS:
-            raise UnsupportedCircuitError(
-                f"The circuit needs {circuit.n_wires} qubits, and noisy simulation (backend={self.name}) "
-                f"takes at most {MOST_QUBITS}."
-            )
-
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
-        """Roughly, for the outputs and their gradient, without transpiling."""
-        self._check(circuit)
-        return estimate_mixed(circuit, shots, _ROUTING)
+        """A circuit is transpiled for this only where its routing may make it too wide."""
+        config, calibration = self.config, load_snapshot(self.name)
+        check_fit(circuit, calibration, config)
+        if circuit.n_wires <= _MOST_WIRES_UNCHECKED and config.physical_qubits is None:
+            return total_cost([estimate_mixed(circuit, shots, _ROUTING)] * len(config.folds))
+        with routing_advice(circuit, calibration, config):
+            return total_cost([NoisyProgram(circuit, config, times).cost(shots) for times in config.folds])
 
-    def prepare(self, circuit: Circuit) -> NoisyProgram:
-        self._check(circuit)
+    def prepare(self, circuit: Circuit) -> Program:
+        config, calibration = self.config, load_snapshot(self.name)
+        check_fit(circuit, calibration, config)
         warm_up()
-        return NoisyProgram(circuit, self.config)
+        with routing_advice(circuit, calibration, config):
+            return extrapolated(config.folds, partial(NoisyProgram, circuit, config))
 
     def identity(self) -> dict[str, Any]:
-        return {"calibration": load_snapshot(self.name).fingerprint, "transpiler": _qiskit_version()}
+        calibration = load_snapshot(self.name)
+        crosstalk = {"static_zz": sorted(calibration.static_zz.items())} if self.config.crosstalk else {}
+        return {"calibration": calibration.fingerprint, "transpiler": _qiskit_version()} | crosstalk
 
 
 class NoisyProgram(MixedProgram):
-    def __init__(self, circuit: Circuit, config: BackendConfig) -> None:
-        self._config = config
+    """With each gate applied `times` times. `transpiled` and the facts are of the circuit before that."""
+
+    def __init__(self, circuit: Circuit, config: BackendConfig, times: int) -> None:
+        self._config, self._times = config, times
         super().__init__(circuit, self._with_noise, config.mitigate_readout)
 
     @property
@@ -66,15 +69,10 @@ class NoisyProgram(MixedProgram):
 
     def _with_noise(self, gates: Circuit) -> NoisyCircuit:
         from hqnn.backends.ibm.noise import with_noise
+        from hqnn.backends.ibm.transpiling import folded
 
-        transpiled = self._placed(gates)
-        if len(transpiled.qubits) > MOST_QUBITS:
-            raise UnsupportedCircuitError(
-                f"backend.physical_qubits={list(transpiled.layout)}: routing between them brings in "
-                f"{len(transpiled.qubits)} qubits, and noisy simulation takes at most {MOST_QUBITS}. "
-                "Choose neighbouring qubits."
-            )
-        return with_noise(transpiled, self._config.noise)
+        config, transpiled = self._config, folded(self._placed(gates), self._times)
+        return with_noise(transpiled, config.noise, config.crosstalk, Overrotation.of(config))
 
 
 @cache

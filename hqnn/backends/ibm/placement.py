@@ -1,8 +1,11 @@
 """What snapshots and hardware have in common: whether a circuit fits, and how it is put on the device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from hqnn.backends.ibm.calibration import Calibration
+from hqnn.backends.ibm.chain import longest_chain, wires_in_line
 from hqnn.backends.preparation import as_gates
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit
@@ -33,6 +36,25 @@ def check_fit(circuit: Circuit, calibration: Calibration, config: BackendConfig)
         raise UnsupportedCircuitError(
             f"{key}: on {config.name}, qubit {dead[0]} is out of order or has no working link to the others"
         )
+
+
+@contextmanager
+def routing_advice(circuit: Circuit, calibration: Calibration, config: BackendConfig) -> Iterator[None]:
+    """Adds to a refusal where the layout, and not the circuit, may be what made it too wide."""
+    try:
+        yield
+    except UnsupportedCircuitError as error:
+        if chosen := config.physical_qubits:
+            if calibration.reachable(chosen[0], {*chosen}) == {*chosen}:
+                raise
+            advice = "Routing between backend.physical_qubits brings in more. Choose neighbouring qubits."
+        elif wires_in_line(circuit) and circuit.n_wires > (longest := longest_chain(calibration)):
+            advice = (
+                f"On {config.name}, a line of more than {longest} qubits has to be routed, which widens it."
+            )
+        else:
+            raise
+        raise UnsupportedCircuitError(f"{error} {advice}") from None
 
 
 def place(circuit: Circuit, phases: bool, calibration: Calibration, config: BackendConfig) -> "Transpiled":

@@ -21,12 +21,12 @@ _ARRIVAL_SECONDS = 2.0  # for a job whose submission went unanswered to show in 
 
 
 def submit(
-    ledger: Ledger, device: Device, circuit: QuantumCircuit, angles: np.ndarray, jobs: list[Job]
+    ledger: Ledger, device: Device, circuits: list[QuantumCircuit], angles: np.ndarray, jobs: list[Job]
 ) -> None:
-    """Send reserved jobs. If one cannot be sent, the time of those after it is given back."""
+    """Send reserved jobs, a circuit each. If one cannot be sent, the time of those after it is given back."""
     unsent = list(jobs)
     try:
-        while unsent:
+        for circuit in circuits:
             ledger.save_angles(unsent[0], angles[unsent[0].rows])
             job = unsent.pop(0)
             ledger.update(job, id=_send(ledger, device, circuit, angles[job.rows], job))

@@ -111,7 +111,7 @@ class Device:
         return self._ask(f"Could not read the charge of job {job.id}", read)
 
     def outcomes(self, job: Job) -> np.ndarray:
-        """(executions, shots) of a job that has ended."""
+        """(executions, shots, bytes) of big-endian numbers, of a job that has ended."""
         job_id = str(job.id)
 
         def read() -> np.ndarray:
@@ -125,13 +125,12 @@ class Device:
                 raise ValueError(
                     "IBM's reply was empty. If it stays so, delete the job at IBM to have it bought anew"
                 )
-            return result[0].data[REGISTER].array  # big-endian bytes
+            return result[0].data[REGISTER].array
 
-        packed = self._ask(_stays(job_id), read, PAUSES)
-        outcomes = packed @ 256 ** np.arange(packed.shape[-1])[::-1]
-        if outcomes.size != (due := job.executions * job.shots):
-            raise JobFailedError(f"Job {job_id} on {self.name} returned {outcomes.size:,} shots of {due:,}")
-        return outcomes.reshape(job.executions, job.shots)
+        outcomes = self._ask(_stays(job_id), read, PAUSES)
+        if (found := outcomes[..., 0].size) != (due := job.executions * job.shots):
+            raise JobFailedError(f"Job {job_id} on {self.name} returned {found:,} shots of {due:,}")
+        return outcomes.reshape(job.executions, job.shots, -1)
 
     def forget(self, job_id: str) -> None:
         self._handles.pop(job_id, None)

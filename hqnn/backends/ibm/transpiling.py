@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.circuit import Delay, Measure, Parameter, ParameterVector
@@ -31,6 +32,20 @@ _METHODS = {"RX": "rx", "RY": "ry", "RZ": "rz", "CNOT": "cx", "CZ": "cz"}
 _INSTRUCTIONS = {"rz": 1, "delay": 1, "sx": 2, "x": 2, "cx": 5, "cz": 5, "ecr": 5, "measure": 10, "init": 50}
 
 
+class Step(NamedTuple):
+    """An instruction on physical qubits, timed in the device's ticks."""
+
+    name: str
+    qubits: tuple[int, ...]
+    params: list[Any]
+    start: int
+    end: int
+
+    @property
+    def middle(self) -> float:
+        return (self.start + self.end) / 2
+
+
 @dataclass(frozen=True, eq=False)
 class Transpiled:
     """A circuit in a device's gates. Its qubit `i` is the device's `qubits[i]`.
@@ -48,6 +63,23 @@ class Transpiled:
         """With every gate as late as possible, and the idle time between gates as delays."""
         target = _target(self.calibration, self.qubits)
         return PassManager([ALAPScheduleAnalysis(target=target), PadDelay(target=target)]).run(self.circuit)
+
+    @cached_property
+    def timeline(self) -> list[Step]:
+        """The scheduled gates and delays, in the order of their middles, up to each qubit's measurement."""
+        calibration, physical = self.calibration, dict(zip(self.scheduled.qubits, self.qubits, strict=True))
+        clocks, steps = dict.fromkeys(self.qubits, 0), []
+        for step in self.scheduled:
+            where = tuple(physical[qubit] for qubit in step.qubits)
+            if step.name == "measure":
+                del clocks[where[0]]
+            elif where[0] in clocks:
+                gate, start = calibration.gates.get((step.name, where)), clocks[where[0]]
+                waiting = step.params[0] if step.name == "delay" else 0
+                end = start + (round(gate.duration / calibration.dt) if gate else waiting)
+                steps.append(Step(step.name, where, step.params, start, end))
+                clocks.update(dict.fromkeys(where, end))
+        return sorted(steps, key=lambda step: step.middle)
 
     @cached_property
     def read_from(self) -> tuple[int, ...]:
@@ -111,6 +143,20 @@ def transpile(
     if len(transpiled.qubits) > circuit.n_wires:
         return onto(_busiest_connected(transpiled, circuit.n_wires))
     return transpiled
+
+
+@lru_cache(maxsize=256)
+def folded(transpiled: Transpiled, times: int) -> Transpiled:
+    """The same unitary with each gate G as G G† G…, `times` in all. `rz` has no error, and stays."""
+    if times == 1:
+        return transpiled
+    circuit = transpiled.circuit.copy_empty_like()
+    for step in transpiled.circuit:
+        for index in range(1 if step.name in ("rz", "measure") else times):
+            if index and step.name == "sx":  # Z·sx·Z undoes sx, and the other gates undo themselves
+                circuit.rz(math.pi, step.qubits)
+            circuit.append(step, copy=False)
+    return replace(transpiled, circuit=circuit)
 
 
 def _to_qiskit(circuit: Circuit) -> QuantumCircuit:

@@ -96,6 +96,7 @@ class Size(NamedTuple):
     device: str
     executions: int
     shots: int
+    fold: int | None = None
 
 
 def check_budget(needed: Usage, budget: float, spent: float, ledger: Path) -> None:

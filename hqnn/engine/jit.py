@@ -2,14 +2,16 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding
+from numpy.typing import DTypeLike
 
 _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
@@ -24,26 +26,40 @@ routine = numba.njit(**_INTERNAL)
 inlined = numba.njit(forceinline=True, **_INTERNAL)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function`, whose first argument is an array of the working precision.
+class Kernel:
+    """`function`, compiled on its first call. Its first argument is an array of the working precision.
 
     Numba notices changes only in the function's own file, and two processes that add different
-    signatures to one cache index can swap them. So each precision, processor and state of the
-    function's folder gets an index of its own, and each kernel is called with one signature per precision.
+    signatures to one cache index can swap them. So each precision, processor and state of the source gets
+    an index of its own, and each kernel is called with one signature per precision. The source is the
+    function's folder and those of the kernels that it `calls`.
     """
 
-    @cache
-    def compiled(dtype: Any) -> Callable[..., Any]:
-        twin = FunctionType(function.__code__, function.__globals__, function.__name__)
-        twin.__qualname__ += f"_{dtype}_{_build_id(Path(function.__code__.co_filename).parent)}"
-        return numba.njit(cache=True, **_OPTIONS)(twin)
+    def __init__(self, function: Callable[..., Any], calls: Sequence["Kernel"] = ()) -> None:
+        self._function, self._calls = function, calls
+        self._compiled: dict[np.dtype, Callable[..., Any]] = {}
 
-    return lambda first, *rest: compiled(first.dtype)(first, *rest)
+    def __call__(self, first: np.ndarray, *rest: Any) -> Any:
+        return (self._compiled.get(first.dtype) or self.compiled(first.dtype))(first, *rest)
+
+    def compiled(self, precision: DTypeLike) -> Callable[..., Any]:
+        """For other kernels to call."""
+        if (dtype := np.dtype(precision)) not in self._compiled:
+            function = self._function
+            folders = tuple(Path(each._function.__code__.co_filename).parent for each in (self, *self._calls))
+            twin = FunctionType(function.__code__, function.__globals__, function.__name__)
+            twin.__qualname__ += f"_{dtype}_{_build_id(folders)}"
+            self._compiled[dtype] = numba.njit(cache=True, **_OPTIONS)(twin)
+        return self._compiled[dtype]
+
+
+kernel = Kernel
 
 
 @cache
-def _build_id(folder: Path) -> str:
-    sources = [*sorted(folder.glob("*.py")), Path(__file__), Path(__file__).with_name("lanes.py")]
+def _build_id(folders: tuple[Path, ...]) -> str:
+    sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
+    sources += [Path(__file__), Path(__file__).with_name("lanes.py")]
     target = (
         binding.get_host_cpu_name(),
         binding.get_host_cpu_features().flatten(),

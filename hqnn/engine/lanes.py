@@ -122,6 +122,10 @@ def _pointer_to(array: Any) -> Any:
 # Use them on a kernel's arguments only: Numba frees a local array after its last use, pointers or not.
 data = _instruction(_pointer_to, _data)
 aligned = _instruction(_pointer_to, _aligned)
+# pointer_at(address, dtype): a pointer from a number, such as `array.ctypes.data`.
+pointer_at = _instruction(
+    lambda _, kind: _pointer_to(kind), lambda c, b, s, at, _: b.inttoptr(at, c.get_value_type(s.return_type))
+)
 # load(pointer, i), store(pointer, i, vector), advance(pointer, i): the i-th vector.
 load = _instruction(_lanes_of, lambda c, b, s, *at: b.load(_address(c, b, s, *at), align=4))
 store = _instruction(lambda *_: types.none, _store)

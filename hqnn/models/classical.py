@@ -6,22 +6,23 @@ from torch import Tensor, nn
 
 from hqnn.config.models import CnnConfig, MlpConfig
 from hqnn.models.base import Blueprint, Model
+from hqnn.models.stages import Chain, Stage
 
 
-class _Network(Model):
+class _Dense(Chain):
     layers: nn.Module
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.layers(features)
+    def chain(self) -> list[Stage]:
+        return [self.layers]
 
 
-class Linear(_Network):
+class Linear(_Dense):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self.layers = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(self.shape), self.objective.n_outputs))
 
 
-class Mlp(_Network):
+class Mlp(_Dense):
     def __init__(self, blueprint: Blueprint[MlpConfig]) -> None:
         super().__init__(blueprint)
         hidden = blueprint.keys.hidden
@@ -30,7 +31,7 @@ class Mlp(_Network):
         self.layers = nn.Sequential(nn.Flatten(), *body, nn.Linear(hidden, self.objective.n_outputs))
 
 
-class Cnn(_Network):
+class Cnn(Model):
     def __init__(self, blueprint: Blueprint[CnnConfig]) -> None:
         super().__init__(blueprint)
         blueprint.require_images()
@@ -43,3 +44,6 @@ class Cnn(_Network):
         ]
         n_features = 2 * filters * math.ceil(height / 4) * math.ceil(width / 4)
         self.layers = nn.Sequential(*body, nn.Flatten(), nn.Linear(n_features, self.objective.n_outputs))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images)

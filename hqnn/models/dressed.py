@@ -2,16 +2,18 @@
 
 import math
 
-from torch import Tensor, nn
+import torch
+from torch import nn
 
 from hqnn.errors import UserError
-from hqnn.models.base import Blueprint, Model
+from hqnn.models.base import Blueprint
 from hqnn.models.quantum import circuit_block
+from hqnn.models.stages import Affine, Chain, Stage, flat
 
 _UNSCALED_INPUTS = 64
 
 
-class DressedCircuit(Model):
+class DressedCircuit(Chain):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         setup, shape = blueprint.circuit, self.shape
@@ -29,5 +31,5 @@ class DressedCircuit(Model):
         self.circuit = circuit_block(setup, width)
         self.head = nn.Linear(setup.qubits, self.objective.n_outputs)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.head(self.circuit((self.gain * self.stem(features.flatten(1))).tanh()))
+    def chain(self) -> list[Stage]:
+        return [flat, self.stem, Affine(self.gain), torch.tanh, self.circuit, self.head]

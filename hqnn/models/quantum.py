@@ -1,5 +1,8 @@
 """The configured circuit as a building block of models."""
 
+from typing import NamedTuple
+
+import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor, nn
@@ -10,13 +13,24 @@ from hqnn.config.schema import CircuitSetup
 from hqnn.models.layer import QuantumLayer
 
 
+class Layout(NamedTuple):
+    """How a stage applies its blocks, by the places of values in a flattened sample.
+
+    Each block gets each row of `reads`, and its outputs go to `writes`, (blocks, rows, qubits).
+    """
+
+    blocks: list[nn.Module]
+    reads: np.ndarray
+    writes: np.ndarray
+
+
 class CircuitBlock(nn.Module):
     """(batch, features) to one expectation per qubit, (batch, qubits)."""
 
     def __init__(self, config: CircuitSetup, n_features: int, inputs_per_sample: int = 1) -> None:
         super().__init__()
         self.function = CircuitFunction(config, n_features)
-        self.inputs_per_sample = inputs_per_sample
+        self.shape, self.inputs_per_sample = (n_features,), inputs_per_sample
         shots = None if config.shots == "exact" else config.shots
         self.layer = QuantumLayer(
             qml.QNode(self.function, qml.device("default.qubit", wires=config.qubits, seed=0), shots=shots),
@@ -30,11 +44,15 @@ class CircuitBlock(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return self.layer(self.function.encoding.prepare(features))
 
-    def example_inputs(self, samples: int = 1) -> Tensor:
+    def layout(self) -> Layout:
+        reads, writes = np.arange(*self.shape), np.arange(self.function.config.qubits)
+        return Layout([self], reads[None], writes[None, None])
+
+    def example_inputs(self, samples: int = 1, value: float = 0.5) -> Tensor:
         """Inputs of the shape that the layer gets for a batch of `samples`."""
         shape = (samples * self.inputs_per_sample, self.function.n_features)
         weights = next(self.parameters())
-        return self.function.encoding.prepare(torch.full(shape, 0.5, device=weights.device))
+        return self.function.encoding.prepare(torch.full(shape, value, device=weights.device))
 
 
 def circuit_block(config: CircuitSetup, n_features: int, inputs_per_sample: int = 1) -> nn.Module:

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from hqnn.config.models import QuanvConfig
 from hqnn.config.schema import CircuitSetup
 from hqnn.errors import UserError
-from hqnn.models.base import Blueprint, Model, Shape
-from hqnn.models.quantum import circuit_block
+from hqnn.models.base import Blueprint, Shape
+from hqnn.models.quantum import Layout, circuit_block
+from hqnn.models.stages import Affine, Chain, Stage, flat
 
 MOST_VALUES_PER_IMAGE = 2**22
 
@@ -51,13 +52,21 @@ class Quanvolution(nn.Module):
         if images.shape[1:] != self.shape:
             raise UserError(f"The model takes images of shape {self.shape}, not {tuple(images.shape[1:])}.")
         patches = images.flatten(1).index_select(1, self.index).view(-1, self.n_features)
-        outputs = [block(patches) for block in self.filters]
+        return self._as_images([block(patches) for block in self.filters])
+
+    def layout(self) -> Layout:
+        reads, count = self.index.view(-1, self.n_features), math.prod(self.output_shape)
+        outputs = torch.arange(count).view(len(self.filters), len(reads), -1)
+        writes = self._as_images(list(outputs)).flatten().argsort().view_as(outputs)
+        return Layout(list(self.filters), reads.numpy(), writes.numpy())
+
+    def _as_images(self, outputs: list[Tensor]) -> Tensor:
         joined = torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0]
         channels, rows, columns = self.output_shape
         return joined.reshape(-1, rows, columns, channels).permute(0, 3, 1, 2)
 
 
-class QuanvNet(Model):
+class QuanvNet(Chain):
     """`model.stages` quanvolutions, then a linear layer."""
 
     def __init__(self, blueprint: Blueprint[QuanvConfig]) -> None:
@@ -71,11 +80,11 @@ class QuanvNet(Model):
         self.stages = nn.ModuleList(stages)
         self.head = nn.Linear(math.prod(shape), self.objective.n_outputs)
 
-    def forward(self, images: Tensor) -> Tensor:
-        for index, stage in enumerate(self.stages):
-            # Later stages get expectations, which are brought to the pixels' range of [0, 1].
-            images = stage((1 - images) / 2 if index else images)
-        return self.head(images.flatten(1))
+    def chain(self) -> list[Stage]:
+        first, *later = self.stages
+        # Later stages get expectations, which are brought to the pixels' range of [0, 1].
+        pairs: list[tuple[Stage, Stage]] = [(Affine(-0.5, 0.5), stage) for stage in later]
+        return [first, *(part for pair in pairs for part in pair), flat, self.head]
 
 
 def _kernel(setup: CircuitSetup, model: QuanvConfig) -> tuple[int, int]:

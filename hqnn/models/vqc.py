@@ -8,21 +8,22 @@ from torch import Tensor, nn
 from ensemble.binary import class_bits, class_pairs
 from hqnn.config.vqc import VqcConfig
 from hqnn.errors import UserError
-from hqnn.models.base import Blueprint, Model
+from hqnn.models.base import Blueprint
 from hqnn.models.objectives import Objective, Questions, Value
 from hqnn.models.quantum import circuit_block
+from hqnn.models.stages import Chain, Projected, Repeated, Scaled, Stage
 
 _POOLED_SIZE = 4
 _VALUE_REACH = 3.0  # the standard deviations of the target that expectations of ±1 stand for
 
 
-class Vqc(Model):
+class Vqc(Chain):
     """Features, scaled, go through one circuit; its expectations, read out, are the outputs.
 
     Any `model.task` but `multiclass` asks yes-or-no `Questions` about the class.
     """
 
-    readout: Tensor | None  # (qubits, outputs)
+    readout: Tensor  # (qubits, outputs), if there is no head
 
     def __init__(self, blueprint: Blueprint[VqcConfig]) -> None:
         keys, shape, qubits = blueprint.keys, blueprint.shape, blueprint.circuit.qubits
@@ -43,12 +44,15 @@ class Vqc(Model):
             "readout", None if self.head else _readout(qubits, self.objective), persistent=False
         )
 
-    def forward(self, features: Tensor) -> Tensor:
-        inputs = self.pool(features).flatten(1).repeat(1, self.repeats)
-        expectations = self.circuit(inputs if self.scales is None else inputs * self.scales)
+    def reduced(self, features: Tensor) -> Tensor:
+        return self.pool(features).flatten(1)
+
+    def chain(self) -> list[Stage]:
+        stages: list[Stage] = [Repeated(self.repeats)] if self.repeats > 1 else []
+        stages += [self.circuit] if self.scales is None else [Scaled(self.scales), self.circuit]
         if self.head is None:
-            return expectations @ self.readout
-        return self.head(expectations).tanh() if self.asks else self.head(expectations)
+            return [*stages, Projected(self.readout)]
+        return [*stages, self.head, torch.tanh] if self.asks else [*stages, self.head]
 
 
 def _answers(model: VqcConfig, classes: int) -> Tensor:

@@ -35,11 +35,19 @@ class Task:
     ) -> dict[str, float]:
         """These metrics, or all of this task's, by their columns, as far as the rows define them."""
         metrics = metrics or (metric for metric in METRICS.values() if metric.task == self.name)
-        values = {
-            metric.column(part): with_positive(metric, self.positive).measure(labels, scores).value
-            for metric in metrics
-        }
-        return {column: value for column, value in values.items() if math.isfinite(value)}
+        return self.scored_each(part, labels, scores[None], metrics)[0]
+
+    def scored_each(
+        self, part: str, labels: np.ndarray, stacked: np.ndarray, metrics: Iterable[Metric]
+    ) -> list[dict[str, float]]:
+        """The same for each of several sets of scores."""
+        scored: list[dict[str, float]] = [{} for _ in stacked]
+        for metric in metrics:
+            column, values = metric.column(part), with_positive(metric, self.positive).values(labels, stacked)
+            for each, value in zip(scored, values, strict=True):
+                if math.isfinite(value):
+                    each[column] = value
+        return scored
 
     def facts(self, part: str, labels: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
         return {}

@@ -29,6 +29,7 @@ class Metric:
         is_rate: Whether it lies in [0, 1].
         reads_winner: Whether only each row's top class counts.
         by_class: Whether each class weighs the same, however few rows it has.
+        takes_stacks: Whether `measure` takes several sets of scores along a first axis, and gives a list.
     """
 
     name: str
@@ -39,6 +40,13 @@ class Metric:
     is_rate: bool = False
     reads_winner: bool = False
     by_class: bool = False
+    takes_stacks: bool = False
+
+    def values(self, labels: np.ndarray, stacked: np.ndarray) -> list[float]:
+        """Of each set of scores along the first axis."""
+        if self.takes_stacks:
+            return self.measure(labels, stacked).value  # type: ignore[return-value]
+        return [self.measure(labels, scores).value for scores in stacked]
 
     @property
     def sign(self) -> int:
@@ -101,18 +109,23 @@ def _digits(value: float) -> str:
 
 
 def _mean(values: np.ndarray) -> Measured:
-    mean = float(values.mean(dtype=np.float64))
-    return Measured(mean, (values - np.float64(mean)) / len(values))
+    mean = values.mean(-1, dtype=np.float64)
+    return Measured(mean.tolist(), (values - mean[..., None]) / values.shape[-1])
 
 
 def _accuracy(labels: np.ndarray, scores: np.ndarray) -> Measured:
-    return _mean(scores.argmax(1) == labels)
+    return _mean(scores.argmax(-1) == labels)
 
 
 def _balanced_accuracy(labels: np.ndarray, scores: np.ndarray) -> Measured:
-    right, counts = scores.argmax(1) == labels, np.bincount(labels)
-    recalls, present = np.bincount(labels, right) / np.maximum(counts, 1), np.count_nonzero(counts)
-    return Measured(float(recalls.sum() / present), (right - recalls[labels]) / (present * counts[labels]))
+    right, counts = scores.argmax(-1) == labels, np.bincount(labels)
+    hits = [np.bincount(labels, each) for each in right.reshape(-1, len(labels))]
+    recalls, present = (
+        np.reshape(hits, (*right.shape[:-1], -1)) / np.maximum(counts, 1),
+        np.count_nonzero(counts),
+    )
+    influence = (right - recalls[..., labels]) / (present * counts[labels])
+    return Measured((recalls.sum(-1) / present).tolist(), influence)
 
 
 def _f1(labels: np.ndarray, scores: np.ndarray) -> Measured:
@@ -171,7 +184,8 @@ def _average_precision(positive: np.ndarray, rank: np.ndarray) -> Measured:
 
 def _rmse(targets: np.ndarray, values: np.ndarray) -> Measured:
     square, influence = _mean((values - targets) ** 2)
-    return Measured(math.sqrt(square), influence / (2 * math.sqrt(square) or 1))
+    root = np.sqrt(square)
+    return Measured(root.tolist(), influence / np.where(root > 0, 2 * root, 1)[..., None])
 
 
 def _mae(targets: np.ndarray, values: np.ndarray) -> Measured:
@@ -193,14 +207,21 @@ def _rate(name: str, title: str, measure: Callable[..., Measured], **traits: boo
 METRICS = {
     metric.name: metric
     for metric in (
-        _rate("accuracy", "accuracy", _accuracy, reads_winner=True),
-        _rate("balanced_accuracy", "balanced accuracy", _balanced_accuracy, reads_winner=True, by_class=True),
+        _rate("accuracy", "accuracy", _accuracy, reads_winner=True, takes_stacks=True),
+        _rate(
+            "balanced_accuracy",
+            "balanced accuracy",
+            _balanced_accuracy,
+            reads_winner=True,
+            by_class=True,
+            takes_stacks=True,
+        ),
         _rate("f1", "F1", _f1, reads_winner=True, by_class=True),
         _rate("roc_auc", "ROC AUC", _one_against_rest(_roc_area), by_class=True),
         _rate("pr_auc", "PR AUC", _one_against_rest(_average_precision), by_class=True),
         Metric("log_loss", "log loss", "classification", _log_loss, perfect=0.0),
-        Metric("rmse", "RMSE", "regression", _rmse, perfect=0.0),
-        Metric("mae", "MAE", "regression", _mae, perfect=0.0),
+        Metric("rmse", "RMSE", "regression", _rmse, perfect=0.0, takes_stacks=True),
+        Metric("mae", "MAE", "regression", _mae, perfect=0.0, takes_stacks=True),
         Metric("r2", "R²", "regression", _r2),
     )
 }

@@ -31,7 +31,7 @@ class Checkpoint:
         self._saved = time.monotonic()
 
     def save(self, trainer: Trainer) -> None:
-        if time.monotonic() - self._saved < MIN_SECONDS_BETWEEN_SAVES:
+        if trainer.failure or time.monotonic() - self._saved < MIN_SECONDS_BETWEEN_SAVES:
             return
         if self._own and not self._own.is_restorable():
             return
@@ -74,5 +74,5 @@ class Checkpoint:
 
 
 def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:
-    parts = {"model": trainer.model.state_dict(), "optimizer": trainer.optimizer.state()}
+    parts = {"model": trainer.model.state_dict(), "optimizer": trainer.steps.state()}
     return {f"{part}.{name}": tensor for part, state in parts.items() for name, tensor in state.items()}

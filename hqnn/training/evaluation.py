@@ -17,12 +17,14 @@ from hqnn.training.runtime import DivergedError, Stream, repeatable_threads, see
 _BATCH_VALUES = 2**20
 _BATCH_SAMPLES = 2048
 
+NOT_FINITE = "The model's outputs are NaN or infinite. Try a lower trainer.lr, or data.scaling."
+
 
 class Judge:
     """Scores outputs on those `rows` of a split that the model's objective is about."""
 
     def __init__(self, model: Model, split: Split, part: str) -> None:
-        self.model, self.part, self.labels = model, part, split.labels
+        self.model, self.part, self.features, self.labels = model, part, split.features, split.labels
         self.rows = model.objective.rows(split.labels)
         self.targets = model.objective.targets(split.labels)
         self.weights = None
@@ -31,21 +33,27 @@ class Judge:
                 split.weights / split.weights[self.rows].mean(), dtype=torch.float32
             )
 
-    def loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
-        """Of the outputs for just these rows."""
+    def loss(self, outputs: Tensor, rows: Tensor | None = None) -> Tensor:
+        """Of the outputs for just these rows, or for all that are judged."""
+        rows = torch.from_numpy(self.rows) if rows is None else rows
         weights = None if self.weights is None else self.weights.index_select(0, rows).to(outputs.device)
         return self.model.objective.loss(
             outputs, self.targets.index_select(0, rows).to(outputs.device), weights
         )
 
-    def metrics(
-        self, outputs: Tensor, metrics: Iterable[Metric] | None = None, rows: np.ndarray | None = None
-    ) -> dict[str, float]:
-        """The loss and these metrics, or all of the task's. Outputs are for `rows`, or the whole split."""
-        outputs, rows = (outputs[self.rows], self.rows) if rows is None else (outputs, rows)
-        judged = self.model.objective.judged(outputs, self.labels[rows])
-        loss = self.loss(outputs, torch.as_tensor(rows)).item()
+    def metrics(self, outputs: Tensor, metrics: Iterable[Metric] | None = None) -> dict[str, float]:
+        """The loss and these metrics, or all of the task's, from the outputs for the whole split."""
+        outputs = outputs[self.rows]
+        judged = self.model.objective.judged(outputs, self.labels[self.rows])
+        loss = self.loss(outputs).item()
         return {f"{self.part}_loss": loss} | self.model.task.scored(self.part, *judged, metrics)
+
+    def curves(self, outputs: Tensor, losses: list[float], metrics: list[Metric]) -> list[dict[str, float]]:
+        """The same for each epoch, from its loss and its outputs for the judged rows."""
+        labels, scores = self.model.objective.judged(outputs.flatten(0, 1), self.labels[self.rows])
+        stacked = scores.reshape(len(losses), len(labels), *scores.shape[1:])
+        scored = self.model.task.scored_each(self.part, labels, stacked, metrics)
+        return [{f"{self.part}_loss": loss, **each} for loss, each in zip(losses, scored, strict=True)]
 
     def facts(self, outputs: Tensor) -> dict[str, Any]:
         judged = self.model.objective.judged(outputs[self.rows], self.labels[self.rows])
@@ -68,9 +76,7 @@ def model_outputs(model: Model, features: np.ndarray) -> Tensor:
         )
         outputs = torch.cat([model(batch) for batch in batches])
     if not outputs.isfinite().all():
-        error = DivergedError(
-            "The model's outputs are NaN or infinite. Try a lower trainer.lr, or data.scaling."
-        )
+        error = DivergedError(NOT_FINITE)
         error.rows = (~outputs.isfinite()).any(1).nonzero()[:, 0].tolist()
         raise error
     return outputs

@@ -15,10 +15,12 @@ from hqnn.errors import UserError
 from hqnn.models.base import FittedModel, Model
 from hqnn.task import METRICS, Metric, Task
 from hqnn.task.kinds import balancing_weights
+from hqnn.training import checkpoint as saving
 from hqnn.training.checkpoint import Checkpoint
 from hqnn.training.evaluation import Judge, model_outputs
-from hqnn.training.loop import Progress, Trainer, weights_of
+from hqnn.training.loop import Progress, Trainer
 from hqnn.training.runtime import repeatable_threads
+from hqnn.training.steps import weights_of
 
 OnEpoch = Callable[[int, dict[str, float]], bool | None]
 
@@ -85,20 +87,21 @@ def fit(
 def _train(
     trainer: Trainer, on_epoch: OnEpoch | None = None, checkpoint: Checkpoint | None = None
 ) -> Progress:
-    trainer.warm_up()
+    trainer.steps.warm_up()
     if checkpoint:
         checkpoint.restore(trainer)
     progress, stopping, told = trainer.progress, trainer.stopping, 0
-    while not progress.pruned and (told < stopping.done or not stopping.is_over):
-        if told == stopping.done:
-            trainer.run_epoch()
+    while told < stopping.done or not stopping.is_over:
+        while told == stopping.done:
+            trainer.run_epochs(saving.MIN_SECONDS_BETWEEN_SAVES)
             if checkpoint:
                 checkpoint.save(trainer)
         metrics, told = progress.epochs[told], told + 1
         wants_stop = on_epoch and "val_loss" in metrics and on_epoch(told, dict(metrics))
-        progress.pruned = bool(wants_stop) and not (stopping.is_over and told == stopping.done)
-    if not progress.pruned:
-        trainer.finish()
+        if wants_stop and not (stopping.is_over and told == stopping.done):
+            progress.prune_after(told)
+            return progress
+    trainer.finish()
     return progress
 
 

@@ -1,4 +1,4 @@
-"""Gradient descent, epoch by epoch."""
+"""Gradient descent, a stretch of epochs at a time. No result depends on where the stretches end."""
 
 import math
 import time
@@ -6,19 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from hqnn.backends.registry import PENNYLANE_DEVICES
 from hqnn.config.schema import TrainerConfig
 from hqnn.data import Split
 from hqnn.errors import UserError
 from hqnn.models.base import Model
+from hqnn.models.stages import Chain
 from hqnn.task import Metric
-from hqnn.training.evaluation import Judge, model_outputs
-from hqnn.training.optimizer import Optimizer
-from hqnn.training.runtime import DivergedError, Stream, executions, quantum_layers, seeded
+from hqnn.training.evaluation import NOT_FINITE, Judge, model_outputs
+from hqnn.training.runtime import DivergedError, quantum_layers
+from hqnn.training.steps import Epochs, Steps, TorchSteps, Weights, trainable
 from hqnn.training.stopping import Stopping
+
+_MOST_COMPILED_PRODUCTS = 2**24  # weights times samples in a step; past this, torch's products are quicker
+_MOST_KEPT_VALUES = 2**20  # the outputs and weights of a stretch
 
 
 @dataclass
@@ -34,95 +36,133 @@ class Progress:
     pruned: bool = False
     facts: dict[str, Any] = field(default_factory=dict)
 
+    def prune_after(self, epoch: int) -> None:
+        """Forget the epochs that were trained ahead of that verdict."""
+        validated = ["val_loss" in each for each in self.epochs]
+        self.seconds, self.cpu_seconds = (
+            s * epoch / len(validated) for s in (self.seconds, self.cpu_seconds)
+        )
+        self.train_executions = self.train_executions * epoch // len(validated)
+        self.val_executions = self.val_executions * sum(validated[:epoch]) // sum(validated)
+        self.epochs, self.pruned = self.epochs[:epoch], True
+
 
 class Trainer:
-    """`best` holds the weights of the epoch to keep, where that need not be the last."""
+    """
+    Attributes:
+        best: The weights of the epoch to keep, where that need not be the last.
+        failure: What the next epoch will raise. The weights are then already past the last sound one.
+    """
 
     def __init__(self, model: Model, config: TrainerConfig, metric: Metric, train: Split, val: Split) -> None:
-        self.model, self.config, self.val_features = model, config, val.features
-        self.features = torch.as_tensor(train.features)
+        self.model, self.config, self._layers = model, config, quantum_layers(model)
         self.train, self.val = Judge(model, train, "train"), Judge(model, val, "val")
         if not len(self.train.rows) or not len(self.val.rows):
             raise UserError("The model's task has no training or no validation samples. Enlarge the splits.")
         self.metrics = list(dict.fromkeys([model.task.plain_metric, metric]))
-        self.optimizer = Optimizer([p for p in model.parameters() if p.requires_grad], config)
+        n_weights = sum(parameter.numel() for parameter in trainable(model))
+        self.steps = self._steps(n_weights * min(config.batch_size, len(self.train.rows)))
         self.stopping = Stopping(config, math.ceil(len(self.train.rows) / config.batch_size))
         self.progress = Progress()
-        self.best: dict[str, Tensor] = {}
+        self.best: Weights = {}
+        self.failure: DivergedError | None = None
+        outputs = (len(self.train.rows) + len(self.val.rows)) * model.objective.n_outputs
+        self._longest = _MOST_KEPT_VALUES // (n_weights + outputs) if self.steps.runs_ahead else 1
 
-    def warm_up(self) -> None:
-        """Differentiate one blank batch, so that `Progress.seconds` holds no loading of kernels."""
-        model, backend = self.model.eval(), self.model.blueprint.circuit.backend
-        if not model.blueprint.has_circuit or backend.is_hardware or backend.name in PENNYLANE_DEVICES:
-            return  # they use none, and a step costs money or minutes
-        size = min(len(self.train.rows), self.config.batch_size)
-        with seeded(model.seed, Stream.WARM_UP, device=model.device):
-            outputs = model(torch.full((size, *model.shape), 0.5, device=model.device))
-            if outputs.requires_grad:
-                torch.autograd.grad(outputs.sum(), self.optimizer.parameters, allow_unused=True)
+    def _steps(self, products: int) -> Steps:
+        model, parts = self.model, (self.config, self.train, self.val)
+        # Paid jobs are found again by their exact angles, so hardware keeps torch's arithmetic.
+        is_paid = model.blueprint.has_circuit and model.blueprint.circuit.backend.is_hardware
+        if (
+            not isinstance(model, Chain)
+            or model.device != "cpu"
+            or is_paid
+            or products > _MOST_COMPILED_PRODUCTS
+        ):
+            return TorchSteps(model, *parts)
+        from hqnn.training.compiled_steps import CompiledSteps
 
-    def run_epoch(self) -> None:
-        """Train for one more epoch and note its metrics; the training ones are running averages."""
-        model, progress, stopping = self.model, self.progress, self.stopping
-        counted, started = executions(model), self._clocks()
-        with seeded(model.seed, Stream.EPOCH, stopping.done, device=model.device):
-            order = self.train.rows[torch.randperm(len(self.train.rows)).numpy()]
-            outputs = self._descend(torch.from_numpy(order))
+        return CompiledSteps(model, *parts)
+
+    def run_epochs(self, seconds: float) -> None:
+        """Train for about that long, and at least one epoch. Training metrics are running averages."""
+        if self.failure:
+            raise self.failure
+        progress, stopping = self.progress, self.stopping
+        fitting = seconds * stopping.done / (progress.seconds or math.inf)
+        rates = stopping.next_rates(max(1, int(min(fitting, self._longest))))
+        counted, started = self._executions(), self._clocks()
+        trained = self.steps.descend(stopping.done, rates)
         seconds, cpu_seconds = np.maximum(0, self._clocks() - started).tolist()
-        progress.seconds, progress.cpu_seconds = (
-            progress.seconds + seconds,
-            progress.cpu_seconds + cpu_seconds,
+        failure = (
+            f"in epoch {stopping.done + len(trained.losses)}. Try a lower trainer.lr than {self.config.lr}."
         )
-        progress.train_executions += executions(model) - counted
+        kind = "NaN" if math.isnan(trained.losses[-1]) else "infinite"
+        epochs = self._curves(self.train, trained, f"The loss became {kind} {failure}")
+        progress.seconds += seconds
+        progress.cpu_seconds += cpu_seconds
+        progress.train_executions += self._executions() - counted
 
-        metrics, val_outputs = self.train.metrics(outputs, self.metrics, order), None
-        if stopping.validates_next:
-            counted = executions(model)
-            val_outputs = model_outputs(model, self.val_features)
-            progress.val_executions += executions(model) - counted
-            metrics |= self.val.metrics(val_outputs, self.metrics)
-        progress.epochs.append(metrics)
-        stopping.note(metrics.get("val_loss"))
-        if stopping.kept == stopping.done:
-            progress.val_outputs = val_outputs
+        whole, validated = (
+            None,
+            [at for at in range(len(epochs)) if stopping.validates(stopping.done + at + 1)],
+        )
+        if validated:
+            counted = self._executions()
+            found = self.steps.validate(validated)
+            progress.val_executions += self._executions() - counted
+            whole, curves = found.whole, self._curves(self.val, found, NOT_FINITE)
+            for at, metrics in zip(validated, curves, strict=False):
+                epochs[at] |= metrics
+            if len(curves) < len(validated):
+                del epochs[validated[len(curves)] :]
+        before = stopping.done
+        for metrics in epochs:
+            stopping.note(metrics.get("val_loss"))
+        progress.epochs += epochs
+        if stopping.kept > before:
+            progress.val_outputs = whole
             if self.config.epochs is None:
-                self.best = weights_of(model)
+                self.best = self.steps.weights_after(stopping.kept - before - 1)
+        if stopping.is_over and self.config.epochs is not None:
+            self._validate_kept()
 
     def finish(self) -> None:
         """Go back to the weights to keep, and note how training ended."""
         if self.config.epochs is None:
-            self.model.load_state_dict(self.best)
+            self.steps.go_back_to(self.best)
+            self._validate_kept()
             self.progress.facts |= {
                 "best_epoch": self.stopping.kept,
                 "converged": self.stopping.has_converged,
             }
 
-    def _descend(self, order: Tensor) -> Tensor:
-        model, optimizer, device, lr = (
-            self.model.train(),
-            self.optimizer,
-            self.model.device,
-            self.stopping.rate,
-        )
-        seen = []
-        for rows in order.split(self.config.batch_size):
-            outputs = model(self.features.index_select(0, rows).to(device))
-            loss = self.train.loss(outputs, rows)
-            if not math.isfinite(loss.item()):
-                raise DivergedError(
-                    f"The loss became {'NaN' if loss.isnan() else 'infinite'} in epoch "
-                    f"{self.stopping.done + 1}. Try a lower trainer.lr than {self.config.lr}."
-                )
-            if loss.requires_grad:  # a frozen circuit with no head has nothing to learn
-                optimizer.step(torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True), lr)
-            seen.append(outputs.detach())
-        return torch.cat(seen)
+    def _validate_kept(self) -> None:
+        """The stored validation pass is the one that `predict` repeats, which a compiled one is not.
+
+        It takes the kept epoch's place, unless that epoch won on other shots: then it is a further pass.
+        """
+        progress, blueprint = self.progress, self.model.blueprint
+        if progress.val_outputs is not None:
+            return
+        counted = self._executions()
+        progress.val_outputs = model_outputs(self.model, self.val.features)
+        if self.config.epochs is None and blueprint.has_circuit and blueprint.circuit.shots != "exact":
+            progress.val_executions += self._executions() - counted
+        else:
+            progress.epochs[self.stopping.kept - 1] |= self.val.metrics(progress.val_outputs, self.metrics)
+
+    def _curves(self, judge: Judge, epochs: Epochs, failure: str) -> list[dict[str, float]]:
+        """The metrics of the sound epochs."""
+        sound = len(epochs.losses)
+        if not math.isfinite(epochs.losses[-1]):
+            self.failure, sound = DivergedError(failure), sound - 1
+        return judge.curves(epochs.outputs[:sound], epochs.losses[:sound], self.metrics) if sound else []
+
+    def _executions(self) -> int:
+        return sum(layer.executions for layer in self._layers)
 
     def _clocks(self) -> np.ndarray:
         """Wall and processor time, which stand still while circuits are traced, planned or transpiled."""
-        setup = sum(layer.setup_seconds for layer in quantum_layers(self.model))
+        setup = sum(layer.setup_seconds for layer in self._layers)
         return np.array([time.perf_counter(), time.process_time()]) - setup
-
-
-def weights_of(model: Model) -> dict[str, Tensor]:
-    return {name: tensor.clone() for name, tensor in model.state_dict().items()}

@@ -32,6 +32,12 @@ class Stream(IntEnum):
     WARM_UP = 4
     IMPORT = 5
     PROBE = 6
+    SHOTS = 7
+    VALIDATION_SHOTS = 8
+
+
+def stream_seed(seed: int, stream: Stream, *position: int) -> int:
+    return int(np.random.SeedSequence(seed, spawn_key=(stream, *position)).generate_state(1)[0])
 
 
 @contextmanager
@@ -40,7 +46,7 @@ def seeded(seed: int, stream: Stream, *position: int, device: str = "cpu") -> It
 
     Every phase of a trial has one, so none depends on what ran before it, or in which process.
     """
-    value = int(np.random.SeedSequence(seed, spawn_key=(stream, *position)).generate_state(1)[0])
+    value = stream_seed(seed, stream, *position)
     generators = [torch.default_generator]
     if device != "cpu":
         torch.cuda.init()

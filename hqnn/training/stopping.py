@@ -50,17 +50,24 @@ class Stopping:
     def is_over(self) -> bool:
         return self.has_converged or self.done == self.config.most_epochs
 
-    @property
-    def validates_next(self) -> bool:
-        return (self.done + 1) % self.config.eval_every == 0 or self.done + 1 == self.config.most_epochs
+    def validates(self, epoch: int) -> bool:
+        """Counted from 1."""
+        return epoch % self.config.eval_every == 0 or epoch == self.config.most_epochs
 
-    @property
-    def rate(self) -> float:
-        """Of the next epoch."""
-        rate = self.config.lr / _SLOWING**self._slowings
+    def next_rates(self, most: int) -> list[float]:
+        """Of the coming epochs, as far as no validation loss can change them or end training."""
+        known = self.config.most_epochs - self.done
+        if self.config.epochs is None:
+            half = math.ceil(self.patience / 2)
+            turn = self._gained + (half if self._slowed <= self._gained else self.patience)
+            known = min(known, 1 + half, max(1, turn - self.done))
+        epochs, rate = (
+            range(self.done, self.done + min(most, known)),
+            self.config.lr / _SLOWING**self._slowings,
+        )
         if self.config.schedule == "constant":
-            return rate
-        return rate * (1 + math.cos(math.pi * self.done / self.config.most_epochs)) / 2
+            return [rate] * len(epochs)
+        return [rate * (1 + math.cos(math.pi * epoch / self.config.most_epochs)) / 2 for epoch in epochs]
 
     def note(self, val_loss: float | None) -> None:
         """Count an epoch, with its loss if it was validated."""

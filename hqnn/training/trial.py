@@ -76,6 +76,7 @@ def _train(
     started, config = time.time(), prepared.config
     splits = prepared.splits()
     model = new_model(config, splits.train.features.shape[1:], splits.task, study_dir)
+    _share_traces(model, prepared)
     checkpoint = Checkpoint(study_dir, prepared.trial_id, read if references(config) else None)
     progress = fit(
         model, config, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=checkpoint
@@ -132,6 +133,13 @@ def _train(
     return record
 
 
+def _share_traces(model: Model, prepared: PreparedTrial) -> None:
+    if prepared.config.has_circuit:
+        from hqnn.training.sharing import share_traces
+
+        share_traces(model, prepared.fingerprints.get("code"))
+
+
 def _evaluate(
     model: Model, config: TrialConfig, splits: Splits, val_outputs: Tensor | None = None
 ) -> _HeldOut:
@@ -167,6 +175,7 @@ def _add_evaluation(
     else:
         backend = config.conditions[label]
         model = restore_model(on_backend(config, backend), folder, record)
+        _share_traces(model, prepared)
         with repeatable_threads(threads):
             added[label], scored, seen = _evaluate(model, config, splits)
         scored["circuit_executions"] = executions(model)

@@ -7,7 +7,6 @@ from importlib import metadata
 from pathlib import Path
 
 from hqnn.config import TrialConfig
-from hqnn.config.user_code import references
 from hqnn.digest import digest
 
 # Modules and packages are listed by exclusion, so that a new one counts.
@@ -64,8 +63,8 @@ MODULES = _module_digests(_ROOT / "hqnn", "hqnn") | _module_digests(_ROOT / "ens
 
 
 def hqnn_fingerprint(config: TrialConfig) -> str:
-    """A user's model may hold a `QuantumLayer` of its own, so only built-in ones do without the engine."""
-    return _fingerprint(config.has_circuit or bool(references(config)))
+    """The engine trains networks too, so only scikit-learn's models do without it."""
+    return _fingerprint(config.has_circuit or config.model.descends)
 
 
 @cache

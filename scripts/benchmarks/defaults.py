@@ -105,7 +105,7 @@ def grid_cells(keys: dict[str, Any], lr: float, batch_size: int) -> list[dict[st
             break
         with repeatable_threads(1):
             while trainer.stopping.done < epochs:
-                trainer.run_epoch()
+                trainer.run_epochs(0)
         scores = {"val": score(model, config, splits.val), "test": score(model, config, splits.test)}
         cells.append(setting | {"epochs": epochs, "steps": steps} | scores)
     return cells

@@ -16,8 +16,8 @@ PAULIS = {"X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]
 AXES = {"RX": "X", "RY": "Y", "RZ": "Z", "Rot": "ZYZ"}
 
 
-def compiled_step(template: Any, shape: tuple[int, ...], qubits: int, searched: bool) -> Callable[..., Any]:
-    """(weights, inputs, upstream) -> (outputs, gradient). `searched` takes cotengra's paths."""
+def circuit_layer(template: Any, shape: tuple[int, ...], qubits: int, searched: bool) -> Callable[..., Any]:
+    """(weights, inputs) -> outputs, for JAX to transform. `searched` takes cotengra's paths."""
     CACHE.mkdir(parents=True, exist_ok=True)
     jax.config.update("jax_compilation_cache_dir", str(CACHE / "jax"))
     tc.set_backend("jax")
@@ -64,8 +64,15 @@ def compiled_step(template: Any, shape: tuple[int, ...], qubits: int, searched: 
         probabilities = state.real**2 + state.imag**2
         return jnp.concatenate([probabilities.sum(1) @ signs(upper), probabilities.sum(0) @ signs(lower)])
 
+    return lambda weights, inputs: jax.vmap(expectations, (None, 0))(matrices(weights), inputs)
+
+
+def compiled_step(template: Any, shape: tuple[int, ...], qubits: int, searched: bool) -> Callable[..., Any]:
+    """(weights, inputs, upstream) -> (outputs, gradient)."""
+    layer = circuit_layer(template, shape, qubits, searched)
+
     def step(weights: Any, inputs: Any, upstream: Any) -> Any:
-        outputs, pullback = jax.vjp(lambda w: jax.vmap(expectations, (None, 0))(matrices(w), inputs), weights)
+        outputs, pullback = jax.vjp(lambda w: layer(w, inputs), weights)
         return outputs, pullback(upstream)[0]
 
     jitted = jax.jit(step)

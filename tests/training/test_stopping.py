@@ -10,7 +10,7 @@ from hqnn.config import load_config
 from hqnn.config.schema import TrainerConfig
 from hqnn.results import read_predictions, trial_dir
 from hqnn.training import checkpoint, complete_trial, fit, new_model, prepare_trial
-from hqnn.training.loop import weights_of
+from hqnn.training.steps import weights_of
 from hqnn.training.stopping import Stopping
 
 
@@ -18,8 +18,10 @@ def replay(losses, steps_per_epoch=10, **keys):
     """The rule after these epochs' losses, the last repeating for ever, and the rate of each epoch."""
     stopping, rates = Stopping(TrainerConfig(**{"lr": 0.9, "patience": 4} | keys), steps_per_epoch), []
     while not stopping.is_over:
-        rates.append(stopping.rate)
-        stopping.note(losses[min(stopping.done, len(losses) - 1)] if stopping.validates_next else None)
+        rates.append(*stopping.next_rates(1))
+        stopping.note(
+            losses[min(stopping.done, len(losses) - 1)] if stopping.validates(stopping.done + 1) else None
+        )
     return stopping, rates
 
 
@@ -92,7 +94,8 @@ def test_the_kept_epoch_has_the_lowest_loss_that_was_seen(losses, eval_every, pa
     assert stopping.done == seen[-1]
 
 
-def test_the_model_ends_with_the_weights_of_its_best_epoch():
+def test_the_model_ends_with_the_weights_of_its_best_epoch(monkeypatch):
+    monkeypatch.setattr(checkpoint, "MIN_SECONDS_BETWEEN_SAVES", 0)  # or the model runs ahead of `watch`
     prepared = prepare_trial(overfitting())
     splits, seen = prepared.splits(), {}
     model = new_model(prepared.config, splits.train.features.shape[1:], splits.task)

@@ -13,7 +13,7 @@ class Distinct:
         self.rows, self.which = batch, np.arange(len(batch))
         if merge:
             firsts = np.empty_like(self.which)
-            count = _find_distinct(batch.view(np.uint32), firsts, self.which)
+            count = find_distinct(batch.view(np.uint32), firsts, self.which)
             if count < len(batch):
                 self.rows = batch.take(firsts[:count], axis=0)
 
@@ -31,7 +31,7 @@ class Distinct:
 
 
 @kernel
-def _find_distinct(words: np.ndarray, firsts: np.ndarray, which: np.ndarray) -> int:
+def find_distinct(words: np.ndarray, firsts: np.ndarray, which: np.ndarray) -> int:
     """Count the distinct rows of `words` (uint32); row i equals row `firsts[which[i]]`."""
     rows, columns = words.shape
     bits = 1

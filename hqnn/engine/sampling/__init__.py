@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hqnn.engine.circuit import Circuit, Wires
+from hqnn.engine.circuit import AngleMap, Circuit, Wires
 from hqnn.engine.sampling import kernels
 
-_FEWEST_DRAWS = 16  # a variance cannot be estimated from one shot, so spare ones are drawn for it
+FEWEST_DRAWS = 16  # a variance cannot be estimated from one shot, so spare ones are drawn for it
 _SHOTS_PER_BINOMIAL = 6  # a binomial draw costs about as much as this many single shots
+_SECONDS_PER_SHOT = 8e-9
 _DRAWS_AT_ONCE = 2**17
 
 
@@ -57,6 +58,23 @@ class Draws(NamedTuple):
         return variance
 
 
+def draws_counts(size: int, shots: int) -> bool:
+    """Whether a count for each of `size` outcomes is quicker to draw than the shots one by one."""
+    return shots > max(_SHOTS_PER_BINOMIAL * size, FEWEST_DRAWS)
+
+
+def seconds_per_draw(size: int, shots: int) -> float:
+    """About what the shots of one input take."""
+    return _SECONDS_PER_SHOT * min(shots, _SHOTS_PER_BINOMIAL * size)
+
+
+def noise_terms(angles: AngleMap, trainable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The terms of the `trainable` angles and their coefficients, as `add_slope_noise` takes them."""
+    kept = np.isin(angles.angle, trainable)
+    pairs = np.searchsorted(trainable, angles.angle[kept]), angles.column[kept]
+    return np.stack(pairs, axis=1), angles.coefficient[kept]
+
+
 def draw(
     chunks: Iterable[np.ndarray], which: np.ndarray, size: int, shots: int, rng: np.random.Generator
 ) -> Draws:
@@ -65,8 +83,8 @@ def draw(
     `chunks` yields the distributions in order, as the last `size` columns of C-contiguous arrays. The result
     does not depend on how they are chunked. A distribution that is not finite gives NaN counts.
     """
-    as_counts = shots > max(_SHOTS_PER_BINOMIAL * size, _FEWEST_DRAWS)
-    columns = size if as_counts else max(shots, _FEWEST_DRAWS)
+    as_counts = draws_counts(size, shots)
+    columns = size if as_counts else max(shots, FEWEST_DRAWS)
     outcomes = (
         np.arange(size, dtype=np.int32)[None] if as_counts else np.empty((len(which), columns), np.int32)
     )

@@ -103,3 +103,27 @@ def weighted_variance(
         for shot in range(size):
             spread += times[shot] * (values[shot] - mean) * (values[shot] - mean)
         variance[row] = spread / (shots - 1.0)
+
+
+@kernel
+def add_slope_noise(
+    variance: np.ndarray,
+    normals: np.ndarray,
+    terms: np.ndarray,
+    coefficients: np.ndarray,
+    shared: np.ndarray,
+    batched: np.ndarray,
+) -> None:
+    """Add `normals`, (inputs, angles), scaled to each input's `variance`, to the angles' slopes.
+
+    `terms` holds (angle, column) pairs, by which the slopes reach the gradients `shared` and, unless it is
+    empty, `batched`.
+    """
+    for row in range(len(variance)):
+        deviation = np.sqrt(variance[row])
+        for term in range(len(terms)):
+            noise, column = deviation * normals[row, terms[term, 0]] * coefficients[term], terms[term, 1]
+            if column < len(shared):
+                shared[column] += noise
+            elif batched.size:
+                batched[row, column - len(shared)] += noise

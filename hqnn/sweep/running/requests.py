@@ -1,6 +1,7 @@
 """What a worker does. Only workers import this, since it loads torch and PennyLane."""
 
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -12,6 +13,8 @@ from hqnn.results import TrialRecord, find_trial, trial_dir
 from hqnn.sweep.running.messages import Call, Epoch, Failed, PlannedTrial, Returned
 from hqnn.training import complete_trial, missing_evaluations, prepare_trial
 from hqnn.training.controls import control_configs
+
+_SECONDS_BETWEEN_REPORTS = 0.05  # of progress alone; an epoch can take microseconds
 
 
 def serve(connection: Connection) -> None:
@@ -67,8 +70,14 @@ class Requests:
         return approve_device_time([prepare_trial(config) for config in configs], study_dir, dry_run)
 
     def train(self, trial: PlannedTrial, study_dir: Path, threads: int, may_prune: bool) -> TrialRecord:
+        column, reported = trial.metric.column("val"), time.monotonic()
+
         def on_epoch(epoch: int, metrics: dict[str, float]) -> bool:
-            return self._report(Epoch(epoch, metrics.get(trial.metric.column("val"))), may_prune)
+            nonlocal reported
+            if not may_prune and time.monotonic() - reported < _SECONDS_BETWEEN_REPORTS:
+                return False
+            reported = time.monotonic()
+            return self._report(Epoch(epoch, metrics.get(column)), may_prune)
 
         for config in trial.configs:
             record = complete_trial(

@@ -1,0 +1,43 @@
+"""Cross-entropy and squared error, with their slopes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hqnn.engine.descent.records import LANES, floats
+from hqnn.engine.jit import routine
+from hqnn.engine.lanes import Pointer, clear, skip
+
+
+@routine
+def summed_loss(passes: Any, last: Any, order: Pointer, rows: int) -> float:
+    """Of the `last` stage's outputs for these rows. Slopes, if it has any, become those of the mean."""
+    stride, count, added = passes.vectors * LANES, last.n_targets, 0.0
+    targets, learns = floats(passes.targets), passes.learns and last.target_slopes
+    clear(floats(last.target_slopes), count * passes.vectors if learns else 0)
+    for row in range(rows):
+        outputs, slopes = skip(floats(last.target), row), skip(floats(last.target_slopes), row)
+        weight = floats(passes.row_weights)[order[row]] if passes.row_weights else np.float32(1)
+        share = weight / np.float32(rows)
+        if passes.is_logits:
+            label, top, mass = np.int64(targets[order[row]]), outputs[0], np.float32(0)
+            for column in range(1, count):
+                top = max(top, outputs[column * stride])
+            for column in range(count):
+                odds = math.exp(outputs[column * stride] - top)
+                mass += odds
+                if learns:
+                    slopes[column * stride] = odds
+            added += weight * (math.log(mass) - np.float64(outputs[label * stride] - top))
+            for column in range(count if learns else 0):
+                slopes[column * stride] = share * (
+                    slopes[column * stride] / mass - np.float32(column == label)
+                )
+        else:
+            for column in range(count):
+                error = outputs[column * stride] - targets[order[row] * count + column]
+                added += weight * (error * error) / count
+                if learns:
+                    slopes[column * stride] = np.float32(2 / count) * share * error
+    return added

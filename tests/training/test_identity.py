@@ -343,7 +343,7 @@ def test_an_edit_of_hqnn_changes_the_ids_that_it_can_decide(tmp_path):
     root = Path(hqnn.__file__).parents[1]
     for package in ("hqnn", "ensemble"):
         shutil.copytree(root / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
-    configs = [load_config({"model": model, "data": "iris"}) for model in ("mlp", "vqc")]
+    configs = [load_config({"model": model, "data": "iris"}) for model in ("svm", "vqc")]
 
     def changed(file, addition):
         with (tmp_path / file).open("a") as source:

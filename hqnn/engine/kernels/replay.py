@@ -108,7 +108,7 @@ def replay(
                 elif step.kind == flat_plan.STRIPE:
                     stripe(workspace, step, state)
                 elif step.kind == flat_plan.START and step.bits:
-                    _to_lanes(state, 2 << step.bits, skip(data(amplitudes), own_amplitudes), inputs)
+                    to_lanes(state, 2 << step.bits, skip(data(amplitudes), own_amplitudes), inputs)
                 elif step.kind == flat_plan.START:
                     store_row(state, np.int64(0), (splat(state, 1.0), splat(state, 0.0)))
                 elif mode == FORWARD and step.kind == flat_plan.PARITIES:
@@ -118,10 +118,10 @@ def replay(
                 elif mode == FORWARD:
                     read_marginal(workspace, step, state)
         if mode == FORWARD:
-            _from_lanes(values, columns, own_outputs, inputs)
+            from_lanes(values, columns, own_outputs, inputs)
             continue
 
-        _to_lanes(values, columns, own_outputs, inputs)
+        to_lanes(values, columns, own_outputs, inputs)
         for index in range(len(steps) - 1, -1, -1):
             step = steps[index]
             state = advance(states, step.state)
@@ -158,7 +158,7 @@ def replay(
 
 
 @routine
-def _to_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> None:
+def to_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> None:
     """Lanes beyond `inputs` get zeros."""
     lanes = width(vectors)
     for column in range(columns):
@@ -167,7 +167,7 @@ def _to_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> No
 
 
 @routine
-def _from_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> None:
+def from_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> None:
     lanes = width(vectors)
     for column in range(columns):
         for lane in range(lanes):

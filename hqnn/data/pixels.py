@@ -21,12 +21,16 @@ class ImageEncoder:
     value_range: tuple[float, float]
     """The array values that stand for black and white. Image files state their own."""
     deskew: bool
+    white: int | None = None
+    """White in grey files of over 8 bits, which cameras often fill only in part. None goes by each file."""
+    heeds_tags: bool = True
+    """Whether such a TIFF's own word counts on how many bits it has, and on whether zero is white."""
 
     @classmethod
     def fit(cls, samples: np.ndarray, config: DataConfig) -> "ImageEncoder":
-        value_range = (0.0, 255.0)
+        value_range, white = (0.0, 255.0), None
         if samples.dtype.kind == "U":
-            channels, height, width = _shape_of_files(samples)
+            (channels, height, width), white = _probe_files(samples)
         else:
             channels, height, width = samples.shape[1:]
             low, high = min(float(samples.min()), 0.0), max(float(samples.max()), 1.0)
@@ -39,16 +43,15 @@ class ImageEncoder:
         check_size(
             len(samples) * channels * height * width, "The training split", "Lower data.size or data.train."
         )
-        return cls((channels, height, width), value_range, config.deskew)
+        return cls((channels, height, width), value_range, config.deskew, white)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         if samples.dtype.kind == "U":
             from hqnn.data.image_files import decode_image
 
             side = max(self.shape[1:])
-            return np.concatenate(
-                [self._conform(decode_image(path, side)[None]) for path in samples.tolist()]
-            )
+            images = (decode_image(path, side, self.white, self.heeds_tags) for path in samples.tolist())
+            return np.concatenate([self._conform(image[None]) for image in images])
         low, high = self.value_range
         pixels = samples.astype(np.float32)
         if low:
@@ -70,16 +73,16 @@ class ImageEncoder:
         return images if images.shape[1] == channels else images.repeat(channels, axis=1)
 
 
-def _shape_of_files(paths: np.ndarray) -> tuple[int, int, int]:
-    """Small images of one size keep it. Photographs, and images of many sizes, are pooled."""
-    from hqnn.data.image_files import image_shape
+def _probe_files(paths: np.ndarray) -> tuple[tuple[int, int, int], int | None]:
+    """The shape and the white level. Small images of one size keep it, and all others are pooled."""
+    from hqnn.data.image_files import probe_image
 
-    probed = paths[:: max(1, len(paths) // _PROBED_FILES)]
-    shapes = {image_shape(path) for path in probed.tolist()}
+    probed = paths[:: max(1, len(paths) // _PROBED_FILES)].tolist()
+    shapes, whites = zip(*(probe_image(path, LARGEST_KEPT_SIDE) for path in probed), strict=True)
     channels, height, width = max(shapes)
     if len({shape[1:] for shape in shapes}) > 1 or max(height, width) > LARGEST_KEPT_SIDE:
         height = width = PHOTO_SIDE
-    return channels, height, width
+    return (channels, height, width), max(whites) or None
 
 
 @lru_cache(maxsize=256)

@@ -83,17 +83,21 @@ class Preprocessor:
 
     def describe(self) -> dict[str, Any]:
         """All but the fitted arrays, as JSON values."""
+        encoder = asdict(self.encoder)
+        if isinstance(self.encoder, ImageEncoder) and self.encoder.white is None:
+            del encoder["white"], encoder["heeds_tags"]  # so that stored fingerprints of 8-bit images hold
         return {
             "version": FORMAT_VERSION,
             "kind": "image" if isinstance(self.encoder, ImageEncoder) else "table",
-            "encoder": asdict(self.encoder),
+            "encoder": encoder,
             "pca": None if self.components is None else self.components.shape[1],
             "scaling": self.scaling,
         }
 
     def save(self, path: Path) -> None:
         arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
-        np.savez(path, description=json.dumps(self.describe()), **arrays)
+        description = self.describe() | {"encoder": asdict(self.encoder)}
+        np.savez(path, description=json.dumps(description), **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Preprocessor":
@@ -108,7 +112,10 @@ class Preprocessor:
         fields = description["encoder"]
         encoder: ImageEncoder | TableEncoder
         if description["kind"] == "image":
-            encoder = ImageEncoder(tuple(fields["shape"]), tuple(fields["value_range"]), fields["deskew"])
+            # A trial stored without these two was trained on deep files as if all were plain 16-bit ones.
+            depth = fields.get("white", 65535), fields.get("heeds_tags", False)
+            shape, value_range = tuple(fields["shape"]), tuple(fields["value_range"])
+            encoder = ImageEncoder(shape, value_range, fields["deskew"], *depth)
         else:
             columns = tuple(
                 Column(column["name"], column["categories"] and tuple(column["categories"]))

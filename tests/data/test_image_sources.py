@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from hqnn.config.data import SYNTHETIC_SOURCES, DataConfig
-from hqnn.data import built_in, load_splits
+from hqnn.data import Preprocessor, built_in, load_splits
 from hqnn.data.image_files import decode_image
 from hqnn.errors import UserError
 
@@ -152,6 +152,68 @@ def test_an_image_is_decoded_as_a_viewer_shows_it(tmp_path):
     )
     assert decoded(Image.new("RGBA", (1, 1))).ravel().tolist() == [1, 1, 1]
     assert decoded(Image.new("I;16", (1, 1), 13107)).item() == pytest.approx(0.2)
+
+
+def save_tiff(path, levels, bits, photometric=1, orientation=1):
+    """Byte by byte, since Pillow writes neither 12 nor unsigned 32 bits."""
+    if bits == 12:
+        data = bytes.fromhex("".join(f"{level:03x}" for level in levels.ravel().tolist()))
+    else:
+        data = levels.astype(f"<u{bits // 8}").tobytes()
+    height, width = levels.shape
+    tags = {256: width, 257: height, 258: bits, 259: 1, 262: photometric, 273: 8, 274: orientation}
+    tags |= {277: 1, 278: height, 279: len(data)}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(
+        b"II*\0" + struct.pack("<I", 8 + len(data)) + data + struct.pack("<H", len(tags)) + entries + bytes(4)
+    )
+
+
+@pytest.mark.parametrize(
+    ("bits", "white", "photometric", "orientation"),
+    [
+        (8, 255, 1, 6),
+        (12, 4095, 1, 1),
+        (16, 4095, 1, 6),
+        (16, 65535, 0, 8),
+        (32, 255, 1, 1),
+        (32, 2**32 - 1, 1, 6),
+    ],
+)
+def test_tiff_files_give_the_pixels_that_they_show(tmp_path, bits, white, photometric, orientation):
+    shown = GREY // (1 + 7 * LABELS[:, None, None])  # a dark image stays dark
+    for index, image in enumerate(shown):
+        levels = np.rot90(np.round(image / 255 * white).astype(np.int64), {1: 0, 6: 1, 8: -1}[orientation])
+        levels = levels if photometric else white - levels
+        save_tiff(tmp_path / str(LABELS[index]) / f"{index:02}.tif", levels, bits, photometric, orientation)
+    splits = load("images", tmp_path)
+    in_folders = shown[np.argsort(LABELS, kind="stable")]
+    np.testing.assert_allclose(splits.test.features[:, 0] * 255, in_folders[splits.test.ids], atol=0.04)
+    splits.preprocessor.save(tmp_path / "stored.npz")
+    assert Preprocessor.load(tmp_path / "stored.npz").equals(splits.preprocessor)
+
+
+def test_a_stored_trial_reads_deep_files_as_it_was_trained_to(tmp_path):
+    encoder = {"shape": [1, 2, 2], "value_range": [0, 255], "deskew": False}
+    description = {"version": 1, "kind": "image", "encoder": encoder, "pca": None, "scaling": "none"}
+    np.savez(tmp_path / "stored.npz", description=json.dumps(description))
+    save_tiff(tmp_path / "a.tif", np.full((2, 2), 4095), 12)
+    save_tiff(tmp_path / "b.tif", np.full((2, 2), 4095), 16, photometric=0)
+    paths = np.array([str(tmp_path / "a.tif"), str(tmp_path / "b.tif")])
+    np.testing.assert_allclose(Preprocessor.load(tmp_path / "stored.npz").transform(paths), 4095 / 65535)
+
+
+def test_small_images_that_exif_turns_keep_their_proportions(tmp_path):
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for index, image in enumerate(GREY):
+        (folder := tmp_path / str(LABELS[index])).mkdir(exist_ok=True)
+        stored = Image.fromarray(np.rot90(image, index % 2))
+        stored.save(folder / f"{index:02}.png", **({"exif": turned} if index % 2 else {}))
+    test = load("images", tmp_path).test
+    in_folders = GREY[np.argsort(LABELS, kind="stable")]
+    np.testing.assert_allclose(test.features[:, 0] * 255, in_folders[test.ids], atol=1e-3)
 
 
 def test_changed_broken_and_stray_images_are_noticed(tmp_path):

@@ -1,7 +1,7 @@
 """Applies a trained trial, or a voted ensemble, to new samples with the preprocessing it was trained with."""
 
 import os
-import tempfile
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hqnn.config import TrialConfig, load_config
+from hqnn.config.data import DataConfig
 from hqnn.data import Preprocessor, preprocessing
 from hqnn.data.arrays import as_samples
-from hqnn.data.new_samples import Encoder, check_array, read_new_samples
+from hqnn.data.new_samples import Encoder, check_array, read_frame, read_new_samples
 from hqnn.errors import UserError
 from hqnn.results import read_trained
 from hqnn.results.folders import RECORD_FILE
@@ -40,14 +41,8 @@ def predict(
     """
     import pandas as pd
 
-    if isinstance(inputs, pd.DataFrame):
-        # As text, so that a frame's columns are matched and checked exactly as a file's are.
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder) / "DataFrame.csv"
-            inputs.reset_index(drop=True).to_csv(file)  # numbered, or a row of NaN would count as empty
-            columns = Prediction(model, file, backend, "point", budget_seconds).columns("The DataFrame")
-        return pd.DataFrame(columns, index=inputs.index).drop(columns=["file", "row"])
-    return pd.DataFrame(Prediction(model, inputs, backend, decimal, budget_seconds).columns())
+    columns = Prediction(model, inputs, backend, decimal, budget_seconds).columns()
+    return pd.DataFrame(columns, index=inputs.index if isinstance(inputs, pd.DataFrame) else None)
 
 
 class Prediction:
@@ -67,15 +62,13 @@ class Prediction:
         self.has_circuits = any(config.has_circuit for config in configs)
         self._preprocessors = [Preprocessor.load(trial / preprocessing.FILE_NAME) for trial in self._trials]
         self._raw: dict[Any, tuple[list[np.ndarray], dict[str, np.ndarray]]] = {}
-        for preprocessor in self._preprocessors:
+        self._name = "The DataFrame" if _is_frame(inputs) else "The array"
+        for preprocessor, config in zip(self._preprocessors, configs, strict=True):
             if (key := _reading_key(preprocessor.encoder)) not in self._raw:
-                self._raw[key] = _read(inputs, preprocessor.encoder, decimal)
+                self._raw[key] = _read(inputs, preprocessor.encoder, config.data, decimal)
 
-    def columns(self, source: str | None = None) -> dict[str, np.ndarray]:
-        """File and row (from 1), then the columns of the task.
-
-        `source` is what a message calls the inputs, in place of their file.
-        """
+    def columns(self) -> dict[str, np.ndarray]:
+        """For files, the file and the row (from 1). Then the columns of the task."""
         from hqnn.training import load_model
         from hqnn.training.scoring import UnscorableRowError, score_rows
 
@@ -90,7 +83,7 @@ class Prediction:
             try:
                 member_scores.append(score_rows(network, features))
             except UnscorableRowError as error:
-                file = source or (origin["file"][error.row] if origin else "The array")
+                file = origin["file"][error.row] if origin else self._name
                 row = origin["row"][error.row] if origin else error.row + 1
                 raise UserError(f"{file}, row {row} cannot be scored: {error}") from error
         scores, ensemble = np.stack(member_scores), self._ensemble
@@ -123,16 +116,23 @@ def _reading_key(encoder: Encoder) -> Any:
     return getattr(encoder, "columns", None), getattr(encoder, "value_range", None)
 
 
+def _is_frame(inputs: Any) -> bool:
+    """Without importing pandas, which the command can do without."""
+    return "pandas" in sys.modules and isinstance(inputs, sys.modules["pandas"].DataFrame)
+
+
 def _read(
-    inputs: Any, encoder: Encoder, decimal: str | None
+    inputs: Any, encoder: Encoder, trained: DataConfig, decimal: str | None
 ) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
     """One batch of raw samples for each input, and the columns that say where each sample came from."""
     if isinstance(inputs, np.ndarray):
         return [check_array(as_samples(inputs, "The array"), encoder, "The array")], {}
+    if _is_frame(inputs):
+        return [read_frame(inputs, encoder, trained, decimal)], {}
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UserError("The inputs should be a path, a list of paths, a NumPy array or a DataFrame.")
-    batches = [read_new_samples(Path(path), encoder, decimal) for path in paths]
+    batches = [read_new_samples(Path(path), encoder, trained, decimal) for path in paths]
     files, rows = [], []
     for path, batch in zip(paths, batches, strict=True):
         is_files = batch.dtype.kind == "U"

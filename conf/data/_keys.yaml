@@ -20,6 +20,7 @@ pca: null           # the number of principal components to keep
 scaling: auto       # none, minmax, standard or shared; auto is none for pixels and minmax for the rest
 
 path: null          # csv, npz, idx, images: the file or folder
+header: true        # csv: false if the first row is a sample; the columns are then column_1, column_2, …
 label: null         # csv: the name of the label column
 ignore: []          # csv: columns to leave out
 categorical: []     # csv: columns to one-hot encode although they hold numbers

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from hqnn.config.fields import AnyCase, Count, Names, NonNegative, Section, Seed, allowing
 from hqnn.errors import UserError
+from hqnn.wording import show
 
 BUILT_IN_SOURCES = (
     *("mnist", "mnist_full", "fashion_mnist", "iris", "wine", "breast_cancer", "digits"),
@@ -14,6 +15,7 @@ BUILT_IN_SOURCES = (
 )
 SYNTHETIC_SOURCES = ("moons", "circles", "blobs", "xor", "bars_and_stripes", "sine")
 SYNTHETIC_KEYS = ("samples", "noise")
+TABLE_KEYS = ("header", "label", "ignore", "categorical", "decimal", "group", "time")
 FILE_SOURCES = ("csv", "npz", "idx", "images")
 SOURCES = (*BUILT_IN_SOURCES, *SYNTHETIC_SOURCES, *FILE_SOURCES)
 
@@ -55,6 +57,7 @@ class DataConfig(Section):
     scaling: Annotated[Literal["auto", "none", "minmax", "standard", "shared"], AnyCase] = "auto"
 
     path: Annotated[str, BeforeValidator(str)] | None = None
+    header: bool = True
     label: str | None = None
     ignore: Names = ()
     categorical: Names = ()
@@ -68,7 +71,7 @@ class DataConfig(Section):
         if self.name in FILE_SOURCES and not self.path:
             raise UserError(f"data={self.name} needs data.path, the file or folder to read")
         self._refuse_unused(("path",), FILE_SOURCES)
-        self._refuse_unused(("label", "ignore", "categorical", "decimal", "group", "time"), ("csv",))
+        self._refuse_unused(TABLE_KEYS, ("csv",))
         self._refuse_unused(SYNTHETIC_KEYS, SYNTHETIC_SOURCES)
         if self.fold is not None and self.fold >= (self.folds or 0):
             allowed = f"should be from 0 to {self.folds - 1}" if self.folds else "needs data.folds"
@@ -78,7 +81,13 @@ class DataConfig(Section):
         if self.classes is not None and not 2 <= len(set(map(str, self.classes))) == len(self.classes):
             raise UserError(f"data.classes={list(self.classes)}: should be two or more distinct classes")
 
+    @property
+    def named_columns(self) -> list[str]:
+        return [*filter(None, (self.label, self.group, self.time)), *self.ignore, *self.categorical]
+
     def _refuse_unused(self, keys: tuple[str, ...], sources: tuple[str, ...]) -> None:
         for key in keys:
             if self.name not in sources and (value := getattr(self, key)) != getattr(DataConfig, key):
-                raise UserError(f"data.{key}={value} is for data={', '.join(sources)}, not data={self.name}")
+                raise UserError(
+                    f"data.{key}={show(value)} is for data={', '.join(sources)}, not data={self.name}"
+                )

@@ -2,7 +2,7 @@
 
 SOURCE_KEYS = (
     *("data", "data.path", "data.label", "data.classes", "data.samples", "data.noise"),
-    *("data.ignore", "data.categorical", "data.decimal", "data.group", "data.time", "task"),
+    *("data.header", "data.ignore", "data.categorical", "data.decimal", "data.group", "data.time", "task"),
 )
 PROBLEM_KEYS = (*SOURCE_KEYS, "metric")
 SPLIT_KEYS = ("data.seed", "data.test")

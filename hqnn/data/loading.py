@@ -1,5 +1,6 @@
 """From a `data` config to three preprocessed splits."""
 
+import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -64,6 +65,28 @@ def load_splits(config: DataConfig, task: str = Classification.name) -> Splits:
     raise UserError(f"data.path={config.path} keeps changing as it is read. Wait until it is written.")
 
 
+def _warn_of_repeats(config: DataConfig, raw: dict[str, np.ndarray], labels: dict[str, np.ndarray]) -> None:
+    keys = {name: _row_keys(raw[name], labels[name]) for name in SPLITS}
+    held_out, trained = np.sort(np.concatenate([keys["val"], keys["test"]])), np.sort(keys["train"])
+    repeats = np.count_nonzero(trained.take(trained.searchsorted(held_out), mode="clip") == held_out)
+    if repeats > 1:  # even Iris has one by chance
+        logging.getLogger(__name__).warning(
+            "%s: %s of the %s validation and test rows are identical to a training row. If these are "
+            "duplicates, the scores are too high: delete them%s.",
+            *(config.path, f"{repeats:,}", f"{len(held_out):,}"),
+            ", or keep them together with data.group" if config.name == "csv" and not config.group else "",
+        )
+
+
+def _row_keys(samples: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row, since sorting whole rows would take longer than reading them."""
+    # Round numbers differ only in their highest bits, most of which a product would lose.
+    halves = np.ascontiguousarray(samples).view(np.uint32)
+    factors = np.random.default_rng(0).integers(2**64, size=halves.shape[1] + 2, dtype=np.uint64)
+    label_halves = np.ascontiguousarray(labels[:, None]).view(np.uint32)
+    return np.einsum("ij,j", halves, factors[2:]) + label_halves @ factors[:2]
+
+
 def _cache_share(splits: Splits) -> int:
     """By size, since a sweep can return to hundreds of small splits. The latest is kept however large."""
     features = (getattr(splits, name).features for name in SPLITS)
@@ -79,6 +102,8 @@ def _load_splits(config: DataConfig, task_name: str, stamp: int) -> Splits:
     task, labels = targets.task(rows["train"]), targets.labels
 
     raw = {name: dataset.samples[rows[name]] for name in SPLITS}
+    if config.path and dataset.samples.ndim == 2:
+        _warn_of_repeats(config, raw, {name: labels[rows[name]] for name in SPLITS})
     preprocessor, train_features = Preprocessor.fit(replace(dataset, samples=raw["train"]), config)
     features = {"train": train_features} | {name: preprocessor.transform(raw[name]) for name in SPLITS[1:]}
 

@@ -1,18 +1,25 @@
 """Reads the unlabelled samples that a trained model is applied to."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hqnn.config.data import DataConfig
 from hqnn.data import arrays, folders, idx
 from hqnn.data.columns import TableEncoder
 from hqnn.data.pixels import ImageEncoder
 from hqnn.errors import UserError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Encoder = ImageEncoder | TableEncoder
 
 
-def read_new_samples(path: Path, encoder: Encoder, decimal: str | None = None) -> np.ndarray:
+def read_new_samples(
+    path: Path, encoder: Encoder, trained: DataConfig, decimal: str | None = None
+) -> np.ndarray:
     """Raw samples for a `Preprocessor` with this encoder."""
     if not path.exists():
         raise UserError(f"There is no file or folder {path}.")
@@ -27,10 +34,20 @@ def read_new_samples(path: Path, encoder: Encoder, decimal: str | None = None) -
         if isinstance(encoder, TableEncoder) and encoder.columns and not is_image:
             from hqnn.data import tables
 
-            return tables.read_samples(path, encoder.columns, decimal)
+            return tables.read_samples(path, encoder.columns, decimal, trained)
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error}") from error
     raise UserError(f"{path}: {_expectation(encoder)}")
+
+
+def read_frame(
+    frame: "pd.DataFrame", encoder: Encoder, trained: DataConfig, decimal: str | None = None
+) -> np.ndarray:
+    if not (isinstance(encoder, TableEncoder) and encoder.columns):
+        raise UserError(f"The DataFrame: {_expectation(encoder)}")
+    from hqnn.data import tables
+
+    return tables.read_samples(frame, encoder.columns, decimal or "point", trained)
 
 
 def check_array(samples: np.ndarray, encoder: Encoder, source: str) -> np.ndarray:
@@ -56,7 +73,5 @@ def _expectation(encoder: Encoder) -> str:
     if isinstance(encoder, ImageEncoder):
         return "the model takes images, folders of them, or (N, height, width) arrays in NumPy or IDX files."
     if encoder.columns:
-        return (
-            f"the model takes a CSV or TSV table with the {len(encoder.columns)} columns it was trained on."
-        )
+        return f"the model takes a table with the {len(encoder.columns)} columns it was trained on."
     return f"the model takes an (N, {len(encoder.medians)}) array, in a .npy or .npz file."

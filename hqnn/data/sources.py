@@ -6,29 +6,19 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from hqnn.config.data import FILE_SOURCES, SYNTHETIC_SOURCES, DataConfig
+from hqnn.config.data import FILE_SOURCES, SYNTHETIC_KEYS, SYNTHETIC_SOURCES, TABLE_KEYS, DataConfig
 from hqnn.data.dataset import Dataset
 from hqnn.errors import UserError
 from hqnn.task import Regression
 
 _READERS = {"csv": "tables", "npz": "arrays", "idx": "idx", "images": "folders"}
-_SOURCE_KEYS = (
-    "name",
-    "path",
-    "label",
-    "ignore",
-    "categorical",
-    "decimal",
-    "samples",
-    "noise",
-    "group",
-    "time",
-)
+_SOURCE_KEYS = ("name", "path", *TABLE_KEYS, *SYNTHETIC_KEYS)
 
 
 def load_dataset(config: DataConfig, task: str, stamp: int) -> Dataset:
     """`stamp` is the source's `source_stamp`."""
-    return _load_dataset(DataConfig(**{key: getattr(config, key) for key in _SOURCE_KEYS}), task, stamp)
+    keys = (*_SOURCE_KEYS, "classes") if config.name == "csv" else _SOURCE_KEYS  # they tell if NA is a class
+    return _load_dataset(DataConfig(**{key: getattr(config, key) for key in keys}), task, stamp)
 
 
 @lru_cache(maxsize=2)

@@ -83,6 +83,16 @@ def test_a_data_frame_keeps_its_index_and_its_empty_rows(table, table_trial):
     np.testing.assert_allclose(result.confidence[:-1], stored.scores.max(1), atol=1e-6)
 
 
+def test_a_table_without_a_header_and_a_class_called_na_last_to_the_prediction(table, tmp_path, capsys):
+    frame = table[0].replace({"=ant": "NA", "bee": "EU", "wasp": "AS"})
+    frame.to_csv(path := tmp_path / "bare.csv", header=False, index=False)
+    trial = train(tmp_path, {"name": "csv", "path": str(path), "header": False, "label": "column_4"})
+    rows, stored = printed(capsys, trial, path), read_predictions(trial).test
+    assert len(rows) == 90 and "NA" in {row["label"] for row in rows}
+    found = [float(rows[index]["confidence_NA"]) for index in stored.ids]
+    np.testing.assert_allclose(found, stored.scores[:, 2], atol=1e-6)
+
+
 def test_image_files_and_arrays_agree_with_the_trial(images, tmp_path):
     pixels, trial = images
     stored = read_predictions(trial).test
@@ -151,9 +161,10 @@ def test_unsuitable_inputs_are_named(table, table_trial, images, tmp_path):
     pixels, image_trial = images
     for model, inputs, message in [
         (table_trial, table[0].drop(columns="mass"), "no columns named 'mass'"),
-        (table_trial, np.zeros((2, 3)), "takes a CSV or TSV table"),
+        (table_trial, np.zeros((2, 3)), "takes a table"),
         (table_trial, tmp_path / "none.csv", "no file or folder"),
         (image_trial, table[1]["path"], "takes images"),
+        (image_trial, table[0], "^The DataFrame: the model takes images"),
         (image_trial, pixels[0], r"has shape \(8, 8\)"),
         (image_trial, pixels / 255, "from 0 to 1, but the model was trained on 0 to 255"),
         (image_trial, tmp_path, "holds no images"),

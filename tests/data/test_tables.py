@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import pytest
 
@@ -48,6 +50,11 @@ SAVED_OTHERWISE = {
     "header case": CLEAN.replace("species", "SPECIES"),
     "missing as text": CLEAN.replace("\n,", "\nN/A,"),
     "signs and exponents": CLEAN.replace("-0.5", "−5E-1").replace("39.1", "+39.1"),
+    "Windows-1252": GERMAN.encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "a label in another case": CLEAN.replace(",,Gentoo", ",,GENTOO"),
+    "a label with a space": CLEAN.replace("Biscoe,Adelie", "Biscoe,Ade lie"),
     "decomposed accents": CLEAN.replace("Î", "I\u0302"),
 }
 
@@ -70,11 +77,12 @@ def test_a_table_saved_otherwise_reads_the_same(write, text):
         (GERMAN.replace("-0,5", "-0.5"), "line 3.*'-0.5' is not a number with a decimal comma"),
         ("x;species\n1.234;a\n12;b\n", "line 2.*data.decimal=point or data.decimal=comma"),
         (CLEAN + "84.85,24900,,\n", "line 6, column 'species': '' is no label"),
-        (CLEAN + "1,2,Dream,NA\n", "line 6.*is no label"),
-        (CLEAN + "1,2,Dream,gentoo\n", "line 6.*'gentoo' looks like another spelling of 'Gentoo'"),
+        (CLEAN + "1,2,Dream,NA\n", "line 6.*is no label.*if it is a class"),
+        ("x,species\n1,AA\n2,Aa\n3,AA\n", "line 3.*'Aa' looks like another spelling of 'AA'"),
+        ("x,species\n1,AaBb\n2,AABb\n", "another spelling.*data.categorical"),
         (CLEAN + "1,2,Dream.,Gentoo\n", "another spelling of 'Dream'"),
-        (CLEAN + "Source: our notes\n", "line 6: 1 cells, starting with 'Source: our notes'"),
-        (CLEAN + CLEAN, "line 6, column 'length': 'length' is not a number"),
+        (CLEAN + "Source: our notes\n", "line 6: 1 cell, starting with 'Source: our notes'"),
+        (CLEAN + CLEAN, "line 6: 'length', 'mass', .* is no sample"),
         (CLEAN.replace(",Adelie\n-", ',"Adelie\n-'), "unclosed quote"),
         (CLEAN.replace("Dream", '"Dream').replace("Île", 'Île"'), "unclosed quote"),
         (CLEAN.replace("length", ""), r"data.ignore=\[column_1\]"),
@@ -82,7 +90,7 @@ def test_a_table_saved_otherwise_reads_the_same(write, text):
         (CLEAN.replace("species", "kind"), "no columns named 'species'.*'island', 'kind'"),
         ("name,species\n" + "".join(f"bird{i},a\n" for i in range(30)), "30 different texts.*data.ignore"),
         ("1,2,a\n3,4,species\n5,6,b\n", "line 1: data before any header"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b"x,species\n1,\x81\n", "not text in UTF-8, UTF-16 or Windows-1252"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "is empty"),
     ],
@@ -112,9 +120,63 @@ def test_a_thousand_is_not_the_label_one(write):
     assert read(write("x;species\n1;1\n2;1.000\n")).labels.tolist() == ["1", "1.000"]
 
 
-def test_a_row_counter_is_pointed_out(write, caplog):
-    read(write("id,species\n" + "".join(f"{i},a\n" for i in range(30))))
-    assert "'id' counts the rows" in caplog.text
+def test_all_problems_are_told_at_once(write):
+    text = CLEAN.replace("species\n", "species\nmm,g,,\n").replace("950", "95O").replace("4500", "12%")
+    with pytest.raises(UserError) as refusal:
+        read(write(text + "Source: our notes\n1e999,1,Dream.,Adelie\n"), ignore=("ring", "nest"))
+    for part in (
+        "line 2",
+        "'95O'",
+        "line 6 ('12%')",
+        "line 7: 1 cell",
+        "line 8, column 'length': '1e999' is infinite",
+        "line 8, column 'island'",
+        "named 'ring'",
+        "named 'nest'",
+    ):
+        assert part in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "classes"),
+    [
+        ("EU NA AS", {}, ["EU", "NA", "AS"]),
+        ("EMEA NA", {"categorical": ("species",)}, ["EMEA", "NA"]),
+        ("EMEA NA", {"classes": ("EMEA", "NA")}, ["EMEA", "NA"]),
+        ("no No no yes", {}, ["no", "no", "no", "yes"]),
+    ],
+)
+def test_labels_are_read_as_meant(write, labels, settings, classes):
+    text = "x,species\n" + "".join(f"1,{label}\n" for label in labels.split())
+    assert read(write(text), **settings).labels.tolist() == classes
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *(
+            "%Y/%m/%d",
+            "%Y%m%d",
+            "%d.%m.%Y",
+            "%d.%m.%y",
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%d-%b-%y",
+            "%d%b%Y",
+            "%Y.%m.%d",
+        ),
+        *("%B %d, %Y", "%d %B %Y", "%A, %B %d, %Y", "%d. %m. %Y", "%Y-%m-%dT00:00:00Z", "%m/%d/%Y 12:00 AM"),
+    ],
+)
+def test_dates_in_any_usual_spelling_give_the_same_times_and_groups(write, form):
+    days = [date(2024, 2, 3), date(2023, 12, 25), date(2024, 11, 1), date(2024, 3, 2), date(2024, 2, 3)]
+    path = write("day;x;species\n" + "".join(f"{day.strftime(form)};1;a\n" for day in days))
+    assert read(path, time="day").times.tolist() == read(path, group="day").groups.tolist() == [1, 0, 3, 2, 1]
+
+
+def test_a_spelling_that_fits_two_trained_categories_is_neither(write):
+    samples = tables.read_samples(write("gene\nAa\naa\nb b\n"), (Column("gene", ("AA", "Aa", "BB")),))
+    np.testing.assert_array_equal(samples[:, 0], [1, np.nan, 2])
 
 
 def test_a_table_past_the_limit_is_refused_unread(write):

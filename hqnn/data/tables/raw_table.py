@@ -1,180 +1,136 @@
-"""Finds a table's separator and header, and reads its cells as text."""
+"""A table's cells before any column has a role, whatever format they came in."""
 
-import csv
-import io
-import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import islice
-from pathlib import Path
+from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from hqnn.data.dataset import listing
+from hqnn.data.tables.header import Header, folded, numbered_name
+from hqnn.data.tables.problems import Problems, TableError
 from hqnn.errors import UserError
 
 MAX_BYTES = 500_000_000
-_SEPARATORS = ",;\t|"
-_HEADER_SEARCH_ROWS = 50
-_HEADER_SEARCH_CHARACTERS = 1 << 20
-_PADDING = ' \t\n"\0\xa0\u202f\u200b\ufeff'  # a quote is left on a cell where a space came before it
+SAMPLED_ROWS = 200
+_MOST_EXAMPLES = 3
 
-
-@dataclass(frozen=True)
-class Header:
-    names: list[str]
-    separator: str
-    line: int
-    """The last line that the header takes up, counted from 1."""
+Rows: TypeAlias = int | np.ndarray | pa.Array
+"""One row, or a mask over all."""
 
 
 @dataclass(frozen=True)
 class RawTable:
-    path: Path
+    problems: Problems
     header: Header
     cells: list[pa.Array]
-    """Each column's cells without padding. Empty rows are left out."""
+    """Each column's text without padding, and empty where the cell is stored as a number."""
+    count_lines: Callable[[], Sequence[int]]
+    """Each row's line in its file. It is called only for a message, to keep reading fast."""
+    stored: dict[int, pa.Array] = field(default_factory=dict)
+    """By column, the numbers that a typed format holds, with null in other cells."""
 
-    def find(self, name: str) -> int:
-        """The index of a column, by its exact name or else whatever its case."""
-        matches = self._by_name.get((True, name)) or self._by_name.get((False, _folded(name)), [])
-        if len(matches) != 1:
-            raise UserError(
-                f"{self.path} has {len(matches) or 'no'} columns named {name!r}. "
-                f"Its header, on line {self.header.line}, has {listing(self.header.names, 40)}."
-            )
-        return matches[0]
+    def __len__(self) -> int:
+        return len(self.cells[0])
+
+    @property
+    def source(self) -> str:
+        return self.problems.source
+
+    def text(self, column: int, rows: int | None = None) -> pa.Array:
+        """The first `rows` cells, with stored numbers written out."""
+        cells = self.cells[column][:rows]
+        if column not in self.stored:
+            return cells
+        return pc.coalesce(self.stored[column][:rows].cast(pa.string()), cells)
+
+    def filled(self, column: int) -> pa.Array:
+        written = pc.binary_length(self.cells[column]).cast(pa.bool_())
+        return pc.or_(written, self.stored[column].is_valid()) if column in self.stored else written
+
+    def without_empty_rows(self) -> "RawTable":
+        """The lines that `count_lines` gives must leave them out already."""
+        kept = reduce(pc.or_, map(self.filled, range(len(self.cells))))
+        if not kept.true_count:
+            self.problems.refuse()
+            raise UserError(f"{self.source} has no rows below its header.")
+        if not kept.false_count:
+            return self
+        stored = {column: numbers.filter(kept) for column, numbers in self.stored.items()}
+        return replace(self, cells=[cells.filter(kept) for cells in self.cells], stored=stored)
+
+    def find(self, name: str) -> int | None:
+        """The index of a column, by its exact name or else whatever its case. None counts as a problem."""
+        matches = self._by_name.get((True, name)) or self._by_name.get((False, folded(name)), [])
+        if len(matches) == 1:
+            return matches[0]
+        where = f" on {self._unit} {self.header.line}" if self.header.line and self.header.is_written else ""
+        self.report(
+            f"header{where}: {len(matches) or 'no'} columns named {name!r} "
+            f"among {listing(self.header.names, 40)}."
+        )
+        return None
 
     @cached_property
     def _by_name(self) -> dict[tuple[bool, str], list[int]]:
         indexes = defaultdict(list)
         for index, name in enumerate(self.header.names):
-            indexes[True, name or f"column_{index + 1}"].append(index)
-            indexes[False, _folded(name)].append(index)
+            indexes[True, name or numbered_name(index)].append(index)
+            indexes[False, folded(name)].append(index)
         return indexes
 
-    def error(self, row: int, column: int, problem: str) -> UserError:
-        """Names the line and the cell. Lines are counted only here, to keep reading fast."""
-        line, _ = next(islice(_body(_read_text(self.path), self.header), row, None))
-        value = self.cells[column][row].as_py()[:60]
-        return UserError(
-            f"{self.path}, line {line}, column {self.header.names[column]!r}: {value!r} {problem}"
+    def place(self, row: int) -> str:
+        return f"{self._unit} {self._lines[min(row, len(self._lines) - 1)]}"
+
+    @cached_property
+    def _lines(self) -> Sequence[int]:
+        return self.count_lines()
+
+    @property
+    def _unit(self) -> str:
+        return "line" if self.header.separator else "row"
+
+    def error(self, rows: Rows, column: int, problem: str) -> TableError:
+        """Names the line and the cell of the first of `rows`, and of a few more."""
+        found = [rows] if isinstance(rows, int) else np.flatnonzero(as_mask(rows)).tolist()
+        text = self.text(column, found[:_MOST_EXAMPLES][-1] + 1)
+        (place, value), *others = (
+            (self.place(row), text[row].as_py()[:60]) for row in found[:_MOST_EXAMPLES]
         )
+        message = f"{place}, column {self.header.names[column]!r}: {value!r} {problem}"
+        if others:
+            more = f" and {len(found) - _MOST_EXAMPLES:,} more" if len(found) > _MOST_EXAMPLES else ""
+            message += f" Likewise {', '.join(f'{place} ({value!r})' for place, value in others)}{more}."
+        return TableError(message, tuple(found), column)
+
+    def report(self, text: str) -> None:
+        self.problems.add(TableError(text))
+
+    def report_cells(self, rows: np.ndarray | pa.Array, column: int, problem: str) -> None:
+        """Does nothing where the mask holds no row."""
+        if as_mask(rows).any():
+            self.problems.add(self.error(rows, column, problem))
+
+    def refuse_problems(self, numeric: Collection[int]) -> None:
+        """Raises with all that was reported. `numeric` are the columns that were read as numbers."""
+        for row in self.problems.take_stray_rows(numeric):
+            cells = (self.text(column, row + 1)[row].as_py()[:20] for column in range(len(self.cells)))
+            self.report(
+                f"{self.place(row)}: {listing(filter(None, cells), 4)} is no sample. "
+                "Delete rows of units, column names or notes."
+            )
+        self.problems.refuse()
 
 
-def read_raw_table(path: Path, wanted: Sequence[str]) -> RawTable:
-    """The header is the row that holds most of the `wanted` names. Titles and notes above it are skipped."""
-    text = _read_text(path)
-    header = _find_header(path, text, wanted)
-    cells = [pc.utf8_trim(column, _PADDING) for column in _parse(path, text, header)]
-    filled = reduce(pc.or_, (pc.binary_length(column).cast(pa.bool_()) for column in cells))
-    if not filled.true_count:
-        raise UserError(f"{path} has no rows below its header on line {header.line}.")
-    raw = RawTable(path, header, [column.filter(filled) for column in cells] if filled.false_count else cells)
-    if '"' in text:
-        _refuse_swallowed_rows(raw)
-    return raw
+def as_mask(flags: np.ndarray | pa.Array) -> np.ndarray:
+    # to_numpy() would import pandas
+    return flags if isinstance(flags, np.ndarray) else np.from_dlpack(flags.cast(pa.uint8())).view(bool)
 
 
-def tidy(text: str) -> str:
-    """One spelling for texts that look alike."""
-    return " ".join(unicodedata.normalize("NFC", text).strip(_PADDING).split())
-
-
-def _folded(name: str) -> str:
-    return tidy(name.replace("_", " ").lstrip("#")).casefold()
-
-
-def _read_text(path: Path) -> str:
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise UserError(f"{path} has {size:,} bytes; the limit for a table is {MAX_BYTES:,}.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f'{path} is not UTF-8 text ({error.reason}). Save it as "CSV UTF-8".') from error
-
-
-def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, each with the line on which it ends."""
-    reader = csv.reader(lines, delimiter=separator)
-    return ((reader.line_num, row) for row in reader if any(cell.strip(_PADDING) for cell in row))
-
-
-def _body(text: str, header: Header) -> Iterator[tuple[int, list[str]]]:
-    return (record for record in _records(io.StringIO(text), header.separator) if record[0] > header.line)
-
-
-def _find_header(path: Path, text: str, wanted: Sequence[str]) -> Header:
-    candidates = []
-    for separator in _SEPARATORS:
-        with suppress(csv.Error):  # under the wrong separator, a wide row is one overlong cell
-            records = _records(io.StringIO(text[:_HEADER_SEARCH_CHARACTERS]), separator)
-            for line, row in islice(records, _HEADER_SEARCH_ROWS):
-                candidates.append(Header([tidy(cell) for cell in row], separator, line))
-    if not candidates:
-        raise UserError(f"{path} is empty.")
-    folded = set(map(_folded, wanted))
-
-    def fit(header: Header) -> tuple[int, int]:
-        return len(folded & set(map(_folded, header.names))), sum(map(bool, header.names))
-
-    header = max(candidates, key=fit)
-    for other in candidates:
-        above = other.separator == header.separator and other.line < header.line
-        if above and len(other.names) == len(header.names) and _is_mostly_numbers(other.names):
-            raise UserError(f"{path}, line {other.line}: data before any header. Add a row of column names.")
-    return header
-
-
-def _is_mostly_numbers(cells: list[str]) -> bool:
-    return 2 * sum(bool(re.fullmatch(r"[-+]?[\d.,]+", cell)) for cell in cells) > len(cells)
-
-
-def _parse(path: Path, text: str, header: Header) -> list[pa.Array]:
-    body = text.split("\n", header.line)[header.line :]
-    names = [str(index) for index in range(len(header.names))]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(f"{''.join(body)}\n".encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-            pyarrow.csv.ParseOptions(
-                delimiter=header.separator,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: (
-                    "error" if row.text.strip(_PADDING + header.separator) else "skip"
-                ),
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid as error:
-        with suppress(csv.Error):
-            for line, row in _body(text, header):
-                if len(row) != len(names):
-                    raise UserError(
-                        f"{path}, line {line}: {len(row)} cells, starting with {row[0][:40]!r}, but "
-                        f"the header on line {header.line} has {len(names)}. Look for a note below the "
-                        f"table, an unclosed quote, or a {header.separator!r} too many or too few."
-                    ) from error
-        raise UserError(f"{path} cannot be read as a table; look for an unclosed quote. {error}") from error
-    return [column.combine_chunks() for column in table.columns]
-
-
-def _refuse_swallowed_rows(raw: RawTable) -> None:
-    """A stray quote turns the rows after it into one cell, and they would vanish without a word."""
-    whole_row = rf"\n([^\n]*[{raw.header.separator}]){{{min(len(raw.cells) - 1, 50)}}}"
-    for column, cells in enumerate(raw.cells):
-        if pc.match_substring(cells, "\n").true_count:
-            swallowing = pc.match_substring_regex(cells, whole_row)
-            if swallowing.true_count:
-                raise raw.error(first(swallowing), column, "spans whole rows. Look for an unclosed quote.")
-
-
-def first(mask: pa.Array) -> int:
-    """The first row where `mask` is true."""
-    return pc.indices_nonzero(mask)[0].as_py()
+def check_bytes(source: object, size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"{source} has {size:,} bytes; the limit for a table is {MAX_BYTES:,}.")

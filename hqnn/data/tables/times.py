@@ -5,8 +5,9 @@ import warnings
 
 import numpy as np
 
+from hqnn.data.tables.header import tidy
 from hqnn.data.tables.numbers import holds_only_numbers, read_numbers
-from hqnn.data.tables.raw_table import RawTable, tidy
+from hqnn.data.tables.raw_table import SAMPLED_ROWS, RawTable
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d./:-])(\d\d?)([./ -]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
 _CLOCK = re.compile(r"\d\d?:\d\d[\d:.,]* ?([ap]\.?m\.?)? ?(z|utc|[-+]\d\d:?\d\d)?", re.IGNORECASE)
@@ -15,12 +16,17 @@ _YEAR, _MONTH, _DAY = r"(19|20)\d\d", r"(0?[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01
 _YEAR_LAST = re.compile(rf"({_MONTH}\.|({_DAY}|[1-9]){_DAY}){_YEAR}")
 _YEAR_AND_MONTH = re.compile(rf"{_YEAR}\.{_MONTH}")
 _NUMBER = re.compile(r"[-+−]?\d+([.,]\d*)?")
+_NAMED_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(\w+, )?(\d+([-./] ?\d+){{2}}|(\d+\w?\w?\W*{_NAMED_MONTH}\W*|{_NAMED_MONTH}\W+\d+\w*\W+)\d+)",
+    re.IGNORECASE,
+)
 _CLEAR = "Write the dates as 2024-01-31."
 
 
 def read_times(raw: RawTable, column: int, decimal: str) -> np.ndarray:
-    """Each row's rank among the distinct times."""
-    cells = raw.cells[column]
+    """Each row's rank among the distinct times. Raises a `TableError`."""
+    cells = raw.text(column)
     encoded = cells.dictionary_encode()
     texts = [tidy(cell) for cell in encoded.dictionary.to_pylist()]
     codes: np.ndarray = np.from_dlpack(encoded.indices)
@@ -29,7 +35,7 @@ def read_times(raw: RawTable, column: int, decimal: str) -> np.ndarray:
         return raw.error(int((codes == code).argmax()), column, problem)
 
     if "" in texts:
-        raise refuse(texts.index(""), "is no time. Fill it in or delete the row.")
+        raise raw.error(codes == texts.index(""), column, "is no time. Fill it in or delete the row.")
     if _are_dates_in_disguise(texts):
         raise refuse(0, f"may be a number or a date. {_CLEAR}")
     for mark in (decimal, "point", "comma"):
@@ -51,7 +57,7 @@ def read_times(raw: RawTable, column: int, decimal: str) -> np.ndarray:
     for day_first in [bool(days_first)] if days_first or months_first or not found else [True, False]:
         instants = _instants(texts, [day_first and code in found for code in range(len(texts))])
         if (unread := np.isnat(instants)).any():
-            raise refuse(int(unread.argmax()), f"is no date or number. {_CLEAR}")
+            raise raw.error(unread[codes], column, f"is no date or number. {_CLEAR}")
         orders.append(_ranks(instants))
     if (differs := orders[0] != orders[-1]).any():
         raise refuse(int(differs.argmax()), f"may have the day or the month first. {_CLEAR}")
@@ -62,6 +68,11 @@ def read_times(raw: RawTable, column: int, decimal: str) -> np.ndarray:
         if not np.isnat(instants).any() and (differs := _ranks(instants) != orders[0]).any():
             raise refuse(int(differs.argmax()), f"may have the year first or last. {_CLEAR}")
     return orders[0][codes]
+
+
+def holds_dates(raw: RawTable, column: int) -> bool:
+    """Whether the first cells all have a day, a month and a year."""
+    return all(_DATE.match(cell.as_py()) for cell in raw.text(column, SAMPLED_ROWS))
 
 
 def _are_dates_in_disguise(texts: list[str]) -> bool:

@@ -7,9 +7,10 @@ import pennylane as qml
 import torch
 from torch import Tensor
 
-from hqnn.circuits.own import OwnFunction
+from hqnn.circuits.own import QiskitCircuit, load_own
 from hqnn.config.circuit import EncodingConfig
 from hqnn.errors import UserError
+from hqnn.wording import count
 
 _ROTATIONS = {"x": qml.RX, "y": qml.RY, "z": qml.RZ}
 
@@ -18,7 +19,12 @@ class Encoding:
     def __init__(self, config: EncodingConfig, n_features: int, qubits: int, layers: int) -> None:
         self.config = config
         self.kind = "own" if config.function else config.name
-        self._own = config.function and OwnFunction("encoding.function", config.function, config.options)
+        self._own = config.function and load_own("encoding.function", config.function, config.options, qubits)
+        if isinstance(self._own, QiskitCircuit) and self._own.n_parameters != n_features:
+            raise UserError(
+                f"encoding.function={config.function} has {count(self._own.n_parameters, 'parameter')}, and "
+                f"the circuit gets {n_features} features. It needs one for each; data.pca sets their number."
+            )
         self.qubits = qubits
         self.chunks = [range(at, min(at + qubits, n_features)) for at in range(0, n_features, qubits)]
         self.per_layer = config.per_layer or math.ceil(len(self.chunks) / layers)
@@ -59,6 +65,8 @@ class Encoding:
         elif self.kind == "amplitude":
             used = (inputs.shape[-1] - 1).bit_length()
             qml.AmplitudeEmbedding(inputs, range(self.qubits - used, self.qubits), normalize=True)
+        elif isinstance(self._own, QiskitCircuit):
+            self._own(self.config.scale * inputs)
         elif self._own:
             hint = f". It was given inputs of shape {tuple(inputs.shape)}; read feature i as inputs[..., i]"
             self._own(self.config.scale * inputs, self.qubits, hint)

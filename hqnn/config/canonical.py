@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hqnn.config.backend import BackendConfig
-from hqnn.config.circuit import ENCODINGS, FAMILIES, CircuitConfig, EncodingConfig
+from hqnn.config.circuit import ENCODINGS, FAMILIES, CircuitConfig, EncodingConfig, is_qasm
 from hqnn.config.models import OwnModelConfig
 from hqnn.config.schema import TrialConfig
 
@@ -64,6 +64,8 @@ def _unused(config: TrialConfig) -> set[str]:
     keys = {f"trainer.{key}" for key in _unused_by_trainer(config)} | (
         set() if config.is_tuned else {"tuning"}
     )
+    if config.data.header:  # as in stored trials that have no such key
+        keys.add("data.header")
     if (
         config.control == "classical"
         and config.model.name == "dressed"
@@ -127,5 +129,7 @@ def _encoding(encoding: EncodingConfig) -> EncodingConfig:
 
 def _absolute(reference: str) -> str:
     """So that a stored trial finds its user's file from any working folder."""
+    if is_qasm(reference):
+        return str(Path(reference).expanduser().resolve())
     file, _, name = reference.rpartition(":")
     return f"{Path(file).expanduser().resolve()}:{name}" if file.endswith(".py") else reference

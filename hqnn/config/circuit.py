@@ -1,6 +1,7 @@
 """The `circuit` and `encoding` sections."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from hqnn.config.fields import AnyCase, Count, Number, Section, Seed, allowing
@@ -40,6 +41,10 @@ ENCODINGS = {
 }
 
 
+def is_qasm(reference: str) -> bool:
+    return reference.lower().endswith((".qasm", ".qasm3"))
+
+
 def checked_name(section: str, name: str, function: str | None, known: dict[str, Any]) -> str:
     """The name for results. A user's function never goes by the name of a built-in that it replaces."""
     if function is None and name not in known:
@@ -48,7 +53,7 @@ def checked_name(section: str, name: str, function: str | None, known: dict[str,
         )
     if function is None or name not in known:
         return name
-    own = function.rpartition(":")[2]
+    own = Path(function).stem if is_qasm(function) else function.rpartition(":")[2]
     return f"own_{own}" if own in known else own
 
 
@@ -59,7 +64,7 @@ class CircuitConfig(Section):
     entangler: Annotated[Entangler, AnyCase] = "auto"
     topology: Annotated[Topology, AnyCase] = "auto"
     init: Literal["uniform", "normal", "small", "zeros"] = "uniform"
-    # A user's own circuit: function(weights, wires, **options), with weights of this shape.
+    # A user's own circuit: function(weights, wires, **options), with weights of this shape, or Qiskit's.
     function: str | None = None
     shape: tuple[Extent, ...] = ("layers", "qubits")
     options: dict[str, Any] = field(default_factory=dict)
@@ -74,7 +79,7 @@ class EncodingConfig(Section):
     axis: Pauli = "y"
     scale: Number = 2.0
     per_layer: Count | None = None
-    # A user's own encoding: function(inputs, wires, **options).
+    # A user's own encoding: function(inputs, wires, **options), or Qiskit's.
     function: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
 

@@ -1,15 +1,16 @@
-"""Functions that a config names as FILE.py:NAME or package.module:NAME."""
+"""Functions that a config names as FILE.py:NAME or package.module:NAME, and OpenQASM files."""
 
 import hashlib
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from hqnn.config.circuit import is_qasm
 from hqnn.config.live_code import live_digests
 from hqnn.config.models import OwnModelConfig
 from hqnn.config.schema import TrialConfig
@@ -17,7 +18,7 @@ from hqnn.config.user_files import UserFiles, active
 from hqnn.errors import UserError
 
 # By reference, the latest run's function. An edit on disk does not reach a model that is already built.
-_loaded: dict[str, tuple[Callable[..., Any], UserFiles]] = {}
+_loaded: dict[str, tuple[Any, UserFiles]] = {}
 _added_folders: set[str] = set()
 
 
@@ -34,8 +35,12 @@ def is_live(config: TrialConfig) -> bool:
     return any(reference.startswith("__main__:") for reference in references(config).values())
 
 
-def load_function(key: str, reference: str) -> Callable[..., Any]:
-    """The function or class at `reference`, as `import_function` last found it."""
+def is_qiskit_circuit(value: Any) -> bool:
+    return "qiskit" in sys.modules and isinstance(value, sys.modules["qiskit"].QuantumCircuit)
+
+
+def load_function(key: str, reference: str) -> Any:
+    """The function, class or Qiskit circuit at `reference`, as `import_function` last found it."""
     if reference not in _loaded:
         with UserFiles().running():
             import_function(key, reference)
@@ -46,15 +51,16 @@ def import_function(key: str, reference: str) -> None:
     """Import `reference` within the active run of the user's files."""
     files = active.get()
     assert files is not None
+    if is_qasm(reference) and key != "model.function":
+        _loaded[reference] = _read_qasm(key, reference, files), files
+        return
     source, _, name = reference.rpartition(":")
     if not source or not name.isidentifier():
         raise UserError(f"{key}={reference}: should be FILE.py:NAME or package.module:NAME")
-    path = Path(source).expanduser().resolve()
-    if source.endswith(".py") and not path.is_file():
-        raise UserError(f"{key}={reference}: there is no file {path}")
+    path = _file(key, reference, source) if source.endswith(".py") else None
     with blaming(key, reference):
-        module = _run_file(path, files) if source.endswith(".py") else _import(source, files)
-    if not callable(function := getattr(module, name, None)):
+        module = _run_file(path, files) if path else _import(source, files)
+    if not (callable(function := getattr(module, name, None)) or is_qiskit_circuit(function)):
         defined = [
             n for n, item in vars(module).items() if getattr(item, "__module__", "") == module.__name__
         ]
@@ -64,6 +70,29 @@ def import_function(key: str, reference: str) -> None:
     if source == "__main__":
         files.live[reference] = live_digests(key, reference, function)
     _loaded[reference] = function, files
+
+
+def _file(key: str, reference: str, name: str) -> Path:
+    if not (path := Path(name).expanduser().resolve()).is_file():
+        raise UserError(f"{key}={reference}: there is no file {path}")
+    return path
+
+
+def _read_qasm(key: str, reference: str, files: UserFiles) -> Any:
+    from openqasm3.parser import QASM3ParsingError
+    from qiskit import qasm3
+
+    source = files.add_source(_file(key, reference, reference))
+    if not source.strip():
+        raise UserError(f"{key}={reference} is empty")
+    with blaming(key, reference):
+        try:
+            return qasm3.loads(source.decode("utf-8-sig"))
+        except QASM3ParsingError as error:
+            # The parser says only that it failed. Its cause knows where.
+            tokens = (getattr(each, "offendingToken", None) for each in getattr(error.__cause__, "args", ()))
+            where = "".join(f" at {token.text!r} on line {token.line}" for token in tokens if token)
+            raise UserError(f"{key}={reference} is not OpenQASM 3: {error}{where}") from error
 
 
 def _run_file(path: Path, files: UserFiles) -> ModuleType:
@@ -84,7 +113,8 @@ def _run_file(path: Path, files: UserFiles) -> ModuleType:
 def _import(name: str, files: UserFiles) -> ModuleType:
     parts = name.split(".")
     for end in range(1, len(parts) + 1):
-        files.add_module(".".join(parts[:end]), is_own=True)
+        # Qiskit's circuit library counts by its version: its compiled core cannot be imported twice.
+        files.add_module(".".join(parts[:end]), is_own=parts[0] != "qiskit")
     return import_module(name)
 
 

@@ -18,6 +18,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from hqnn.config import user_sources
+from hqnn.config.circuit import is_qasm
 from hqnn.config.live_code import LiveDigests
 from hqnn.digest import digest
 from hqnn.errors import UserError
@@ -93,7 +94,7 @@ class UserFiles:
             sys.modules.update(others)
 
     def add_source(self, path: Path, name: str = "", package: str = "") -> bytes:
-        """Read a Python file, and all of the user's that it can import."""
+        """Read a file of code, and all of the user's that it can import."""
         source = path.read_bytes()
         self._note(path, _code_digest(source))
         if str(path) not in self._sources:
@@ -180,7 +181,7 @@ class UserFiles:
 
 
 def file_digest(path: Path) -> str:
-    if path.suffix == ".py":
+    if path.suffix == ".py" or is_qasm(path.name):
         return _code_digest(path.read_bytes())
     state = path.stat()
     return _data_digest(path, (state.st_mtime_ns, state.st_ctime_ns, state.st_size))

@@ -36,7 +36,7 @@ def identify_code(config: TrialConfig, model: Model, files: UserFiles) -> OwnCod
         gates = example_gates(model)
         if "model.function" in named:
             _exercise(model)
-    entries = tuple(reference.rpartition(":")[2] for reference in named.values())
+    entries = tuple(Path(reference.rpartition(":")[2]).name for reference in named.values())
     reached = None if "model.function" in named else entries
     source = files.digest(reached)
     fingerprints = {

@@ -34,6 +34,9 @@ class Cost(NamedTuple):
     seconds_per_input: float  # forward and back, on one core
     bytes: int
 
+    def then(self, other: "Cost") -> "Cost":
+        return Cost(self.seconds_per_input + other.seconds_per_input, max(self.bytes, other.bytes))
+
 
 class Program(ABC):
     """One circuit, made ready for one backend."""

@@ -1,9 +1,9 @@
-"""The program for every noisy circuit: outputs, gradients and shots from a sweep of a mixed state."""
+"""The program for every noisy or wide circuit: outputs, gradients and shots, by the method that suits it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, cached_property, lru_cache, reduce
+from functools import cache, cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,27 +12,18 @@ from torch import Tensor
 
 from hqnn.backends.interface import Cost, Program, Run, Shots, as_array
 from hqnn.backends.lowering import NoisyCircuit, lowered
+from hqnn.backends.memory import NARROWING, usable_bytes
+from hqnn.backends.methods import Exact, Inputs, Methods, Sampled, methods_for
 from hqnn.backends.preparation import as_gates, needs_phases, nudged_zeros, preparation_angles
 from hqnn.backends.readings import ShotReader
-from hqnn.engine.circuit import Angle, AngleMap, Circuit, Parameters, Wires, squared_norms
-from hqnn.engine.density.network import Network
-from hqnn.engine.density.operations import Channel
-from hqnn.engine.density.plan import plan_density, readings_of
-from hqnn.engine.density.simulator import (
-    PASSES_PER_GRADIENT,
-    SECONDS_PER_ENTRY,
-    AngleTerms,
-    DensitySimulation,
-    DensitySimulator,
-    memory_bytes,
-)
+from hqnn.engine.circuit import Angle, AngleMap, Circuit, Parameters, squared_norms
+from hqnn.engine.density.batch import PASSES_PER_GRADIENT, AngleTerms, Batch, LaneSimulator
 from hqnn.engine.kernels.distinct import Distinct
-from hqnn.engine.sampling import draw
 from hqnn.errors import UnsupportedCircuitError
 
 __all__ = ["MixedProgram", "NoisyCircuit", "estimate_mixed", "lowered", "warm_up"]
 
-MOST_MIXED_QUBITS = 12
+USUAL_SHOTS = 1024  # for estimates
 
 
 def estimate_mixed(circuit: Circuit, shots: bool, routing: float = 1.0) -> Cost:
@@ -42,30 +33,56 @@ def estimate_mixed(circuit: Circuit, shots: bool, routing: float = 1.0) -> Cost:
 
 
 class MixedProgram(Program):
-    """`lower` adds the noise to `as_gates(circuit)`. With `mitigate`, its readout error is undone."""
+    """`lower` adds the noise to `as_gates(circuit)`. With `mitigate`, its readout error is undone.
+
+    A circuit that no method can run is refused at once, or unless `checked` only when it is run.
+    """
 
     def __init__(
-        self, circuit: Circuit, lower: Callable[[Circuit], NoisyCircuit] = lowered, mitigate: bool = False
+        self,
+        circuit: Circuit,
+        lower: Callable[[Circuit], NoisyCircuit] = lowered,
+        mitigate: bool = False,
+        checked: bool = True,
     ) -> None:
         self._circuit, self._lower, self._mitigate = circuit, lower, mitigate
         self._by_phases: dict[bool, _Lowered] = {}
         self._latest = self._with(False)
+        self._ran: Exact | Sampled | None = None
+        if checked:
+            self.methods.require_any()
 
     @property
     def gates(self) -> Circuit:
         """What `lower` was given for the latest batch. Complex amplitudes take more gates than real ones."""
         return self._latest.gates
 
+    @property
+    def methods(self) -> Methods:
+        return self._latest.methods
+
     def cost(self, shots: bool) -> Cost:
-        plan = self._latest.exact.plan
-        return Cost(plan.work * (1 + PASSES_PER_GRADIENT) * SECONDS_PER_ENTRY, memory_bytes(plan, True))
+        """Of training, or where that is impossible of the shots alone. Refuses what cannot run."""
+        if shots:
+            sampling = self.sampling_cost(USUAL_SHOTS)
+            return sampling.then(self.cost(False)) if self.methods.exact else sampling
+        simulator = self.methods.for_exact().simulator
+        size = simulator.memory_bytes(simulator.memory_bytes(True) <= usable_bytes())
+        return Cost(simulator.seconds * (1 + PASSES_PER_GRADIENT), size)
+
+    def sampling_cost(self, shots: int) -> Cost:
+        sampled = self.methods.for_shots(shots)
+        return Cost(sampled.seconds(shots), sampled.bytes)
 
     def facts(self) -> dict[str, Any]:
-        return {"simulation": "mixed_state", "simulation_width": self._latest.exact.plan.width}
+        """The method that gave the latest outputs."""
+        method = self._ran or self.methods.exact or self.methods.for_shots(USUAL_SHOTS)
+        return {"simulation": method.name, "simulation_width": method.width}
 
     def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
         phases = needs_phases(parameters)
         self._latest = own = self._with(phases)
+        self._ran = own.methods.for_exact() if shots is None else own.methods.for_shots(shots.total)
         run = own.run(parameters, shots, differentiable)
         if parameters.amplitudes is None or not (differentiable and parameters.amplitudes.requires_grad):
             return run
@@ -104,17 +121,22 @@ class _Lowered:
             tuple(tuple(map(qubit.__getitem__, wires)) for wires in part)
             for part in (circuit.parities, circuit.marginals)
         )
-        # On average, undoing the readout error is the same as never making it.
-        self.exact = _simulator(noisy, not mitigate, parities, marginals)
-        _check(self.exact)
+        self.methods = methods_for(noisy, mitigate, parities, marginals)
 
     @cached_property
     def _angles(self) -> AngleTerms:
         return AngleTerms(_angle_map(self._circuit, self.gates.n_batched, self._noisy))
 
     @cached_property
-    def _joint(self) -> DensitySimulator:
-        return _check(_simulator(self._noisy, True, (), (self._noisy.read_from,)))
+    def _for_gradient(self) -> LaneSimulator:
+        _, width, simulator = self.methods.for_exact(is_for_gradient=True)
+        if (needed := simulator.memory_bytes(True)) > usable_bytes():
+            raise UnsupportedCircuitError(
+                f"The circuit keeps {width} qubits alive at once. Its gradient needs "
+                f"{needed / 2**30:.1f} GiB, and this machine can spare {usable_bytes() / 2**30:.1f}. "
+                + NARROWING
+            )
+        return simulator
 
     def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
         if parameters.amplitudes is None:
@@ -136,33 +158,38 @@ class _Lowered:
             if state.requires_grad:
                 of_prepared = of_batched[:, like.shape[1] :].to(prepared)
                 (of_state,) = torch.autograd.grad(prepared, state, of_prepared, retain_graph=True)
-                exact = run if shots is None else self._run(shared, batched, None, False)
-                of_state += 2 * (upstream * exact.values).sum(1, keepdim=True) * state.detach()
+                exact = run.values if shots is None else self._exact_values(shared, batched)
+                of_state += 2 * (upstream * exact).sum(1, keepdim=True) * state.detach()
             return Parameters(of_shared, of_batched[:, : like.shape[1]], of_state)
 
         return Run(run.values * norms if shots is None else run.values, pullback, run.variance)
 
     def _run(self, shared: Tensor, batched: Tensor, shots: Shots | None, differentiable: bool) -> Run:
         distinct = Distinct(as_array(batched), merge=not (differentiable and batched.requires_grad))
-        arguments = self._angles, as_array(shared), distinct.rows
+        inputs = Inputs(self._angles, as_array(shared), distinct.rows, distinct.which)
 
         def as_tensor(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(batched)
 
-        def gradients(simulation: DensitySimulation, upstream: Tensor) -> Parameters:
-            return Parameters(*map(as_tensor, simulation.backward(distinct.summed(as_array(upstream)))))
+        def gradients(batch: Batch, upstream: Tensor) -> Parameters:
+            return Parameters(*map(as_tensor, batch.backward(distinct.summed(as_array(upstream)))))
 
         if shots is None:
-            simulation = DensitySimulation(self.exact, *arguments)
-            values = as_tensor(distinct.for_all(simulation.forward(keep=differentiable)))
-            return Run(values, lambda upstream: gradients(simulation, upstream))
-        table = DensitySimulation(self._joint, *arguments).forward(keep=False)
-        drawn = draw([table.clip(0)], distinct.which, table.shape[1], *shots)
+            exact = self._for_gradient if differentiable else self.methods.for_exact().simulator
+            batch = Batch(exact, *inputs[:3])
+            values = as_tensor(distinct.for_all(batch.forward(keep=differentiable)))
+            return Run(values, partial(gradients, batch))
+        simulator = self._for_gradient if differentiable else None  # refuses before the shots are spent
+        drawn = self.methods.for_shots(shots.total).draw(inputs, shots)
         return Run(
             as_tensor(self._reader.means(drawn)),
-            lambda upstream: gradients(DensitySimulation(self.exact, *arguments), upstream),
+            (lambda upstream: gradients(Batch(simulator, *inputs[:3]), upstream)) if simulator else None,
             lambda upstream: as_tensor(self._reader.variance(drawn, upstream.numpy(force=True))),
         )
+
+    def _exact_values(self, shared: Tensor, batched: Tensor) -> Tensor:
+        batch = Batch(self._for_gradient, self._angles, as_array(shared), as_array(batched))
+        return batched.new_tensor(batch.forward(keep=False))
 
     def gradients(self, parameters: Parameters, upstream: Tensor) -> Parameters:
         pullback = self.run(parameters, None, True).pullback
@@ -184,28 +211,6 @@ class _Lowered:
             else:
                 slopes[moved] += 1j * found[moved[rows]].imag
         return gradients._replace(amplitudes=slopes)
-
-
-def _check(simulator: DensitySimulator) -> DensitySimulator:
-    if simulator.plan.bits > 2 * MOST_MIXED_QUBITS:
-        raise UnsupportedCircuitError(
-            f"The circuit keeps {-(-simulator.plan.bits // 2)} qubits alive at once, and a mixed state holds "
-            f"at most {MOST_MIXED_QUBITS}."
-        )
-    return simulator
-
-
-@lru_cache(maxsize=256)
-def _network(noisy: NoisyCircuit, misread: bool) -> Network:
-    errors = zip(noisy.read_from, noisy.readout if misread else (), strict=False)
-    return Network([*noisy.operations, *(Channel(qubit, error.channel) for qubit, error in errors)])
-
-
-@lru_cache(maxsize=256)
-def _simulator(
-    noisy: NoisyCircuit, misread: bool, parities: tuple[Wires, ...], marginals: tuple[Wires, ...]
-) -> DensitySimulator:
-    return DensitySimulator(plan_density(_network(noisy, misread), readings_of(parities, marginals)))
 
 
 def _angle_map(circuit: Circuit, n_free: int, noisy: NoisyCircuit) -> AngleMap:

@@ -1,38 +1,28 @@
-"""The default backend: planned circuits on the Numba kernels, or on the tensor executor off the CPU."""
+"""The default backend. It gives each circuit to the exact method that is quickest for it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from hqnn.backends.distribution import sampled_run
-from hqnn.backends.interface import Backend, Cost, Program, Run, Shots, as_array
-from hqnn.backends.memory import require_memory
-from hqnn.backends.mixed import MixedProgram, estimate_mixed
-from hqnn.backends.tensors import TensorProgram
+from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
+from hqnn.backends.memory import NARROWING, most_statevector_qubits
+from hqnn.backends.mixed import USUAL_SHOTS, MixedProgram
+from hqnn.backends.statevector import StatevectorProgram
 from hqnn.engine.circuit import Circuit, Parameters
 from hqnn.engine.kernels.distinct import Distinct
-from hqnn.engine.kernels.executor import (
-    CYCLES_PER_SECOND,
-    FORWARD_SHARE,
-    KEPT_BYTES,
-    Arrays,
-    Simulation,
-)
-from hqnn.engine.kernels.simulator import Simulator
-from hqnn.engine.lanes import CACHE_LINE
-from hqnn.engine.planning import StatevectorPlan, independent_columns, plan_statevector
-from hqnn.engine.planning.steps import Parities
-from hqnn.engine.sampling import draw
+from hqnn.engine.planning.rewrite import light_cone, merged
+from hqnn.errors import UnsupportedCircuitError
 
-_DISTRIBUTION_BYTES = 2**26  # sampled at a time
-_MOST_WIRES_UNSPLIT = 10  # below this, splitting into independent parts costs more calls than it saves
-_LANES = 8
+_MOST_WIRES_OF_NARROW = 12
+_MOST_PREPARED_BY_GATES = 9  # the other methods prepare amplitudes by two gates for each
+_QUICK_SECONDS = 2e-5  # for one input; planning another method would not pay
+_MARGIN = 1.5  # by which another method must promise to beat the statevector
 
 
 @dataclass
@@ -43,21 +33,15 @@ class NativeBackend(Backend):
     name = "native"
     runs_channels = True
 
-    def prepare(self, circuit: Circuit) -> Program:
-        return MixedProgram(circuit) if circuit.channels else _NativeProgram(circuit, self.tensors)
+    def prepare(self, circuit: Circuit) -> MixedProgram | StatevectorProgram | _WideProgram:
+        if circuit.channels:
+            return MixedProgram(circuit)
+        if circuit.n_wires <= _MOST_WIRES_OF_NARROW or len(circuit.prepared) > _MOST_PREPARED_BY_GATES:
+            return StatevectorProgram(circuit, self.tensors)
+        return _WideProgram(circuit, self.tensors)
 
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
-        if circuit.channels:
-            return estimate_mixed(circuit, shots)
-        program = _NativeProgram(circuit, False)
-        sampled = [part.plan for part in program.parts] if shots else []
-        plans = [program.exact_plan, *sampled]
-        cycles = program.exact_plan.cycles * (1 - FORWARD_SHARE * program.reuses_states if shots else 1)
-        cycles += FORWARD_SHARE * sum(each.cycles for each in sampled)
-        largest = max(map(_state_bytes, plans))
-        return Cost(
-            cycles / CYCLES_PER_SECOND / _LANES, largest + min(64 * largest, KEPT_BYTES + _DISTRIBUTION_BYTES)
-        )
+        return self.prepare(circuit).cost(shots)
 
 
 def load_numba() -> None:
@@ -65,136 +49,82 @@ def load_numba() -> None:
     Distinct(np.zeros((1, 1), np.float32))
 
 
-def _state_bytes(planned: StatevectorPlan) -> int:
-    """Every state, the adjoint of the largest, and the outputs or phases beside them."""
-    states = sum(1 << step.bits for step in planned.steps if isinstance(step, Parities))
-    return CACHE_LINE * (states + (2 << planned.bits))
+class _WideProgram(Program):
+    """An ideal circuit whose light cones may be wider than the qubits that it keeps alive at once.
 
+    Its shots and its exact outputs, which give the gradient, each take the better of the two.
+    """
 
-def _fitting(circuit: Circuit) -> StatevectorPlan:
-    planned = plan_statevector(circuit)
-    require_memory(_state_bytes(planned), planned.bits)
-    return planned
-
-
-class _Part:
-    """Outputs whose shots are independent of all others. Its plan ends with their wires' distribution."""
-
-    def __init__(self, circuit: Circuit, columns: slice | list[int]) -> None:
-        self.circuit, self.columns = circuit, columns
-        require_memory(CACHE_LINE << len(circuit.measured), len(circuit.measured))
-        self.plan = _fitting(replace(circuit, marginals=(*circuit.marginals, circuit.measured)))
-        self.simulate = Simulator(self.plan)
-
-
-class _NativeProgram(Program):
     def __init__(self, circuit: Circuit, tensors: bool) -> None:
-        self.circuit, self._tensors = circuit, tensors
-        self.exact_plan = _fitting(circuit)
-        self._simulate = Simulator(self.exact_plan)
-        self._on_device: dict[torch.device, Program] = {}
+        self._circuit, self._tensors = circuit, tensors
+        self._chosen: dict[tuple[int | None, bool], MixedProgram | StatevectorProgram] = {}
+        self._latest: Program | None = None
+        self._cones: StatevectorProgram | None = None
+        with suppress(UnsupportedCircuitError):
+            self._cones = StatevectorProgram(circuit, tensors)
+        if self._cones is None and not (self._swept.methods.exact or self._swept.methods.sampled):
+            raise self._refusal("")
 
     @cached_property
-    def parts(self) -> list[_Part]:
-        circuit = self.circuit
-        groups = independent_columns(circuit) if circuit.n_wires > _MOST_WIRES_UNSPLIT else []
-        if len(groups) < 2:
-            return [_Part(circuit, slice(None))]
-        return [
-            _Part(
-                replace(
-                    circuit,
-                    parities=tuple(wires for wires, _, is_marginal in group if not is_marginal),
-                    marginals=tuple(wires for wires, _, is_marginal in group if is_marginal),
-                ),
-                [
-                    c
-                    for wires, first, is_marginal in group
-                    for c in range(first, first + (2 ** len(wires)) ** is_marginal)
-                ],
-            )
-            for group in groups
-        ]
-
-    @cached_property
-    def reuses_states(self) -> bool:
-        """Whether going back from the sampled states beats simulating the light cones afresh."""
-        return (
-            len(self.parts) == 1 and (1 - FORWARD_SHARE) * self.parts[0].plan.cycles < self.exact_plan.cycles
+    def _swept(self) -> MixedProgram:
+        gates = merged(self._circuit.gates)
+        kept = light_cone(gates, zip(self._circuit.measured, strict=True))
+        return MixedProgram(
+            replace(self._circuit, gates=tuple(gates[index] for index in kept)), checked=False
         )
+
+    def cost(self, shots: bool) -> Cost:
+        first = self._best(USUAL_SHOTS if shots else None)
+        if shots and (self._cones or self._swept.methods.exact) and first is not self._best(None):
+            return first.sampling_cost(USUAL_SHOTS).then(self._best(None).cost(False))
+        return first.cost(shots)
+
+    def facts(self) -> dict[str, Any]:
+        return self._latest.facts() if self._latest else {}
 
     def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
-        if self._tensors or not parameters.batched.is_cpu:
-            device = parameters.batched.device
-            if device not in self._on_device:
-                self._on_device[device] = TensorProgram(self.circuit, device)
-            return self._on_device[device].run(parameters, shots, differentiable)
-        batch = _Batch(parameters, differentiable)
-        if shots is None:
-            simulation = self._simulate(batch.arrays)
-            values = torch.from_numpy(batch.distinct.for_all(simulation.forward(keep=differentiable)))
-            return Run(values, lambda upstream: batch.gradients(simulation, upstream))
-
-        kept: list[Simulation] = []
-        # Training tries for one chunk, whose states it can keep; the allocator reuses smaller ones.
-        chunk_bytes = _DISTRIBUTION_BYTES if differentiable else _DISTRIBUTION_BYTES // 4
-
-        def distributions(part: _Part) -> Iterator[np.ndarray]:
-            chunks = batch.chunks(chunk_bytes >> len(part.circuit.measured))
-            for arrays in chunks:
-                simulation = part.simulate(arrays)
-                if differentiable and len(chunks) == 1 and self.reuses_states:
-                    kept.append(simulation)
-                yield simulation.forward(keep=bool(kept))
-
-        runs = []
-        for part in self.parts:
-            draws = draw(distributions(part), batch.distinct.which, 2 ** len(part.circuit.measured), *shots)
-            runs.append(sampled_run(draws, part.circuit, parameters.batched))
-        values = parameters.batched.new_empty(len(parameters.batched), self.circuit.n_outputs)
-        for part, run in zip(self.parts, runs, strict=True):
-            values[:, part.columns] = run.values
-
-        def variance(upstream: Tensor) -> Tensor:
-            pairs = zip(self.parts, runs, strict=True)
-            return torch.stack(
-                [run.variance(upstream[:, part.columns]) for part, run in pairs if run.variance]
-            ).sum(0)
+        in_torch = self._tensors or not parameters.batched.is_cpu
+        self._latest = program = self._best(shots.total if shots else None, in_torch)
+        exact = self._best(None, in_torch) if differentiable else program
+        if exact is program:
+            return program.run(parameters, shots, differentiable)
 
         def pullback(upstream: Tensor) -> Parameters:
-            return batch.gradients(kept[0] if kept else self._simulate(batch.arrays), upstream)
+            own = exact.run(parameters, None, True).pullback
+            assert own is not None
+            return own(upstream)
 
-        return Run(values, pullback, variance)
+        return program.run(parameters, shots, False)._replace(pullback=pullback)
 
+    def _best(self, shots: int | None, in_torch: bool = False) -> MixedProgram | StatevectorProgram:
+        """Only the statevector can stay on a GPU, so there it runs wherever it fits."""
+        if (shots, in_torch) not in self._chosen:
+            self._chosen[shots, in_torch] = self._choose(shots, in_torch)
+        return self._chosen[shots, in_torch]
 
-class _Batch:
-    """Parameters as arrays, with equal inputs taken once unless each needs a gradient of its own."""
+    def _choose(self, shots: int | None, in_torch: bool) -> MixedProgram | StatevectorProgram:
+        def seconds_on(program: MixedProgram | StatevectorProgram | None) -> float:
+            with suppress(UnsupportedCircuitError):
+                if program:
+                    return (program.sampling_cost(shots) if shots else program.cost(False)).seconds_per_input
+            return np.inf
 
-    def __init__(self, parameters: Parameters, differentiable: bool) -> None:
-        shared, batched = as_array(parameters.shared), as_array(parameters.batched)
-        self._for_batched = differentiable and parameters.batched.requires_grad
-        self._for_amplitudes = False
-        self.distinct = Distinct(batched, merge=parameters.amplitudes is None and not self._for_batched)
-        amplitudes = self.distinct.rows[:, :0]
-        if parameters.amplitudes is not None:
-            amplitudes = as_array(parameters.amplitudes).view(shared.dtype)
-            self._for_amplitudes = differentiable and parameters.amplitudes.requires_grad
-        self.arrays = Arrays(shared, self.distinct.rows, amplitudes)
+        # Torch draws from the distribution of all measured wires, even where they are independent.
+        is_too_wide = in_torch and shots and len(self._circuit.measured) > most_statevector_qubits()
+        seconds = seconds_on(None if is_too_wide else self._cones)
+        if (
+            seconds >= (np.inf if in_torch else _QUICK_SECONDS)
+            and seconds_on(self._swept) * _MARGIN < seconds
+        ):
+            return self._swept
+        if self._cones and seconds < np.inf:
+            return self._cones
+        if shots:
+            raise self._refusal("It runs with shots=exact. ")
+        raise self._refusal("It runs shot by shot, where it can train with gradient=spsa. ")
 
-    def chunks(self, size: int) -> list[Arrays]:
-        """`size` is in bytes for one number per input."""
-        shared, batched, amplitudes = self.arrays
-        rows = max(size // shared.itemsize, 2 * _LANES)
-        return [
-            Arrays(shared, batched[at : at + rows], amplitudes[at : at + rows])
-            for at in range(0, len(batched), rows)
-        ]
-
-    def gradients(self, simulation: Simulation, upstream: Tensor) -> Parameters:
-        weights = self.distinct.summed(as_array(upstream))
-        shared, batched, amplitudes = map(
-            torch.from_numpy, simulation.backward(weights, self._for_batched, self._for_amplitudes)
-        )
-        return Parameters(
-            shared, batched, amplitudes.view(amplitudes.dtype.to_complex()) if self._for_amplitudes else None
+    def _refusal(self, remedy: str) -> UnsupportedCircuitError:
+        return UnsupportedCircuitError(
+            f"The circuit keeps {self._swept.methods.width} entangled qubits alive at once, and this "
+            f"machine's memory holds a state of {most_statevector_qubits()}. {remedy}{NARROWING}"
         )

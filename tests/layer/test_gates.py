@@ -169,6 +169,6 @@ def test_a_state_too_large_for_memory_is_refused_but_a_wide_shallow_circuit_runs
 
     inputs = torch.rand(2, 60)
     with pytest.raises(UserError, match="60 entangled qubits"):
-        layer(qml.BasicEntanglerLayers)(inputs)
+        layer(lambda weights, wires: qml.BasicEntanglerLayers(weights.repeat(3, 1), wires))(inputs)
     apart = layer(lambda weights, wires: qml.AngleEmbedding(weights.sum(0), wires))
     torch.testing.assert_close(apart(inputs), (inputs + apart.weights.sum(0)).cos())

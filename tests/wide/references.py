@@ -1,9 +1,9 @@
 """Circuits with Kraus channels, and their outputs by means that share nothing with the engine."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import opt_einsum
 import pennylane as qml
 import torch
 
@@ -113,31 +113,37 @@ def on_default_mixed(case):
 
 @torch.enable_grad()
 def contracted(case, words):
-    """⟨Z…Z⟩ of each word, (batch, words), as one tensor network of superoperators on ρ's entries."""
-    n_wires, batch = case.circuit.n_wires, len(case.parameters.batched)
-    legs = {wire: (wire, 0) for wire in range(n_wires)}
-    network = [(torch.tensor([1, 0, 0, 0j]).cdouble().expand(batch, 4), ["row", legs[wire]]) for wire in legs]
-    for operation in _operations(case):
+    """⟨Z…Z⟩ of each word for the one input, as a tensor network of superoperators on ρ's entries."""
+    by_wire = {wire: [] for wire in range(case.circuit.n_wires)}
+    for bond, operation in enumerate(_operations(case)):
         is_channel = isinstance(operation, qml.QubitChannel)
         kraus = torch.as_tensor(np.array(operation.data) if is_channel else operation.matrix()).cdouble()
-        kraus = kraus[None] if is_channel else kraus.reshape(-1, 1, *kraus.shape[-2:])
         if len(operation.wires) == 1:
-            tensor = torch.einsum("rkab,rkcd->racbd", kraus, kraus.conj()).reshape(-1, 4, 4)
-        else:
-            kraus = kraus.reshape(1, -1, 2, 2, 2, 2)
-            tensor = torch.einsum("rkabcd,rkefgh->raebfcgdh", kraus, kraus.conj()).reshape(1, 4, 4, 4, 4)
-        before = [legs[wire] for wire in operation.wires]
-        legs.update({wire: (wire, count + 1) for wire, count in before})
-        after = [legs[wire] for wire in operation.wires]
-        network.append((tensor.expand(batch, *tensor.shape[1:]), ["row", *after, *before]))
-    for wire, leg in legs.items():
+            kraus = kraus.reshape(-1, 2, 2)
+            by_wire[operation.wires[0]].append((torch.einsum("kab,kcd->acbd", kraus, kraus.conj()), None))
+            continue
+        kraus = kraus.reshape(-1, 2, 2, 2, 2)
+        both = torch.einsum("kabcd,kefgh->aecgbfdh", kraus, kraus.conj()).reshape(16, 16)
+        left, values, right = torch.linalg.svd(both)
+        for wire, half in zip(operation.wires, ((left * values).T, right), strict=True):
+            by_wire[wire].append((half[values > 1e-13], bond))
+    total, bonds = torch.ones(len(words)).cdouble(), []
+    for wire, tensors in by_wire.items():
+        total = total[..., None] * torch.tensor([1, 0, 0, 0])
+        for tensor, bond in tensors:
+            if bond is None:
+                total = total @ tensor.reshape(4, 4).T
+            elif bond in bonds:
+                total = torch.tensordot(
+                    total, tensor.reshape(-1, 4, 4), ([1 + bonds.index(bond), -1], [0, 2])
+                )
+                bonds.remove(bond)
+            else:
+                total = torch.tensordot(total, tensor.reshape(-1, 4, 4), ([-1], [2]))
+                bonds.append(bond)
         ends = torch.tensor([[1, 0, 0, -1 if wire in word else 1] for word in words]).cdouble()
-        network.append((ends, ["word", leg]))
-    names = {}
-    arguments = [
-        part for tensor, own in network for part in (tensor, [names.setdefault(n, len(names)) for n in own])
-    ]
-    return opt_einsum.contract(*arguments, [names["row"], names["word"]], optimize="greedy").real
+        total = torch.einsum("w...p,wp->w...", total, ends)
+    return total.real[None]
 
 
 def assert_agrees(run, expected, parameters, tolerance=1e-10):
@@ -146,3 +152,7 @@ def assert_agrees(run, expected, parameters, tolerance=1e-10):
     upstream = torch.cos(torch.arange(expected.numel(), dtype=expected.dtype)).view_as(expected)
     wanted = torch.autograd.grad(expected, parameters[:2], upstream, materialize_grads=True)
     torch.testing.assert_close(run.pullback(upstream)[:2], wanted, atol=tolerance, rtol=0)
+
+
+def with_all_outcomes(case, wires):
+    return case._replace(circuit=replace(case.circuit, parities=(), marginals=(tuple(wires),)))

@@ -1,19 +1,20 @@
 """Writes a `DensityPlan` as the arrays that the kernels replay."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hqnn.engine.density.network import Joint, Stretch
-from hqnn.engine.density.plan import END, JOIN, READ, DensityPlan, Step
+from hqnn.engine.density.plan import END, JOIN, READ, DensityPlan, Reading, Step
+from hqnn.engine.density.stretches import MATRIX, PER_ROTATION
 from hqnn.engine.planning.bits import span
 
 EXCHANGE, MIX = END + 1, END + 2  # the two forms of a joint
 # Columns of `steps`. FIRST and COUNT index the rotations of a stretch, and else `pairs`.
 KIND, MASK, Z, X, FIRST, COUNT, LINK, TAPE = range(8)
 COLUMNS = TAPE + 1
-MATRIX, PER_ROTATION = 12, 10  # vectors that a stretch notes on the tape, before the state it found
 
 _FROM_ZERO = np.outer([1.0, 1, 0, 0], [1.0, 0, 0, 0])
 _ROUNDING = 1e-15
@@ -46,7 +47,13 @@ def _taped(step: Step) -> int:
     )
 
 
-def flatten(plan: DensityPlan, tape: int) -> FlatPlan:
+def marginal_places(readings: Sequence[Reading]) -> np.ndarray:
+    places = [(each.column, 2 ** len(each.qubits)) for each in readings if each.is_marginal]
+    return np.array(places, np.int64).reshape(-1, 2)
+
+
+def flatten(plan: DensityPlan) -> FlatPlan:
+    tape = tape_length(plan)
     steps: list[tuple[int, ...]] = []
     links: list[np.ndarray] = []
     angles: list[int] = []
@@ -74,14 +81,13 @@ def flatten(plan: DensityPlan, tape: int) -> FlatPlan:
                 n_pairs += len(factors)
         else:
             steps.append((kind, mask, *(bits or (0, 0)), 0, 0, 0, 0))
-    marginals = [(each.column, 2 ** len(each.qubits)) for each in plan.readings if each.is_marginal]
     return FlatPlan(
         steps=np.array(steps, np.int64),
         links=np.array(links).reshape(-1, 4, 4)[:, 1:].copy(),
         angles=np.array(angles, np.int64),
         pairs=np.ascontiguousarray(np.concatenate(pairs)),
         scales=np.concatenate(scales),
-        marginals=np.array(marginals, np.int64).reshape(-1, 2),
+        marginals=marginal_places(plan.readings),
         segments=np.array([*segments, len(steps)], np.int64),
         sizes=np.array([1 << plan.bits, most_taped + MATRIX], np.int64),
     )

@@ -15,20 +15,18 @@ from hqnn.engine.density.flat_plan import (
     KIND,
     LINK,
     MASK,
-    MATRIX,
     MIX,
-    PER_ROTATION,
     TAPE,
     X,
     Z,
 )
 from hqnn.engine.density.plan import FOLD, JOIN, LEAVE, READ, STRETCH
-from hqnn.engine.density.stretches import multiply_out, pass_on_slope
+from hqnn.engine.density.stretches import MATRIX, PER_ROTATION, multiply_out, pass_on_slope
 from hqnn.engine.jit import kernel, routine
 from hqnn.engine.lanes import Pointer, advance, aligned, clear, data, load, skip, splat, store
 
 Array = np.ndarray
-_SPARE = 24  # vectors, for a matrix and its gradient, or for `passes.mix`
+SPARE = 24  # vectors, for a matrix and its gradient, or for `passes.mix`
 
 
 @routine
@@ -98,18 +96,6 @@ def _go_back(plan: tuple, memory: tuple, upstream: Pointer, start: int, stop: in
             store(adjoint, 0, splat(adjoint, 0))
 
 
-@routine
-def _copy(source: Pointer, target: Pointer, count: int) -> None:
-    for index in range(count):
-        store(target, index, load(source, index))
-
-
-def scratch_vectors(sizes: Array, backward: bool) -> int:
-    """With room to align it."""
-    size, tape = sizes.tolist()
-    return 2 + _SPARE + size + (size + tape if backward else 0)
-
-
 @kernel
 def replay(
     columns: Array,
@@ -131,7 +117,7 @@ def replay(
     plan = data(steps), data(links), data(which), data(pairs), data(scales), angles
     size, last, is_forward = sizes[0], len(segments) - 2, len(gradient) == 0
     spare = aligned(scratch)
-    state = advance(spare, _SPARE)
+    state = advance(spare, SPARE)
     adjoint, tape = advance(state, size), advance(state, 2 * size)
     if not is_forward:
         clear(adjoint, size)
@@ -143,7 +129,7 @@ def replay(
             store(state, 0, splat(state, 1))
             for segment in range(last + 1):
                 if segment and len(saved):
-                    _copy(state, advance(states, (segment - 1) * size), size)
+                    passes.copy(state, advance(states, (segment - 1) * size), size)
                 _evolve(
                     plan, (own, state, spare, tape), values, segments[segment], segments[segment + 1], False
                 )
@@ -154,7 +140,7 @@ def replay(
         for segment in range(last, -1, -1):
             start, stop = segments[segment], segments[segment + 1]
             if segment:
-                _copy(advance(states, (segment - 1) * size), state, size)
+                passes.copy(advance(states, (segment - 1) * size), state, size)
             store(state, 0, splat(state, 1))
             _evolve(plan, (own, state, spare, tape), values, start, stop, True)
             out = advance(data(gradient), vector * columns.shape[1])

@@ -11,25 +11,25 @@ Four = tuple[Vector, Vector, Vector, Vector]
 
 
 @inlined
-def _four(values: Pointer, first: int, z: int, x: int) -> Four:
+def four(values: Pointer, first: int, z: int, x: int) -> Four:
     return load(values, first), load(values, first + z), load(values, first + x), load(values, first + z + x)
 
 
 @inlined
-def _store_four(values: Pointer, first: int, z: int, x: int, four: Four) -> None:
-    store(values, first, four[0])
-    store(values, first + z, four[1])
-    store(values, first + x, four[2])
-    store(values, first + z + x, four[3])
+def store_four(values: Pointer, first: int, z: int, x: int, entries: Four) -> None:
+    store(values, first, entries[0])
+    store(values, first + z, entries[1])
+    store(values, first + x, entries[2])
+    store(values, first + z + x, entries[3])
 
 
 @inlined
-def _dot(row: Four, column: Four) -> Vector:
+def dot(row: Four, column: Four) -> Vector:
     return fma(row[0], column[0], fma(row[1], column[1], fma(row[2], column[2], row[3] * column[3])))
 
 
 @inlined
-def _add_scaled(sums: Four, factor: Vector, row: Four) -> Four:
+def add_scaled(sums: Four, factor: Vector, row: Four) -> Four:
     return (
         fma(factor, row[0], sums[0]),
         fma(factor, row[1], sums[1]),
@@ -39,7 +39,7 @@ def _add_scaled(sums: Four, factor: Vector, row: Four) -> Four:
 
 
 @inlined
-def _times_row(identity: Vector, factor: Vector, row: Four) -> Four:
+def times_row(identity: Vector, factor: Vector, row: Four) -> Four:
     return fma(factor, row[0], identity), factor * row[1], factor * row[2], factor * row[3]
 
 
@@ -68,11 +68,11 @@ def join_back(
     of_z = of_x = of_y = zero = splat(slope, 0)
     group = 0
     while True:
-        di, dz, dx, dy = _four(adjoint, group, z, x)
+        di, dz, dx, dy = four(adjoint, group, z, x)
         if taped:
             before, tape = load(tape, 0), advance(tape, 1)
             of_z, of_x, of_y = fma(dz, before, of_z), fma(dx, before, of_x), fma(dy, before, of_y)
-        _store_four(adjoint, group, z, x, (fma(to_z, dz, fma(to_x, dx, fma(to_y, dy, di))), zero, zero, zero))
+        store_four(adjoint, group, z, x, (fma(to_z, dz, fma(to_x, dx, fma(to_y, dy, di))), zero, zero, zero))
         group = (group - mask) & mask
         if group == 0:
             break
@@ -84,16 +84,16 @@ def join_back(
 
 @routine
 def stretch(state: Pointer, mask: int, z: int, x: int, matrix: Pointer, tape: Pointer, record: bool) -> None:
-    to_z, to_x, to_y = _four(matrix, 0, 1, 2), _four(matrix, 4, 1, 2), _four(matrix, 8, 1, 2)
+    to_z, to_x, to_y = four(matrix, 0, 1, 2), four(matrix, 4, 1, 2), four(matrix, 8, 1, 2)
     group = 0
     while True:
-        before = _four(state, group, z, x)
+        before = four(state, group, z, x)
         if record:
-            _store_four(tape, 0, 1, 2, before)
+            store_four(tape, 0, 1, 2, before)
             tape = advance(tape, 4)
-        store(state, group + z, _dot(to_z, before))
-        store(state, group + x, _dot(to_x, before))
-        store(state, group + z + x, _dot(to_y, before))
+        store(state, group + z, dot(to_z, before))
+        store(state, group + x, dot(to_x, before))
+        store(state, group + z + x, dot(to_y, before))
         group = (group - mask) & mask
         if group == 0:
             return
@@ -103,37 +103,35 @@ def stretch(state: Pointer, mask: int, z: int, x: int, matrix: Pointer, tape: Po
 def stretch_back(
     adjoint: Pointer, mask: int, z: int, x: int, matrix: Pointer, tape: Pointer, slope: Pointer, taped: bool
 ) -> None:
-    to_z, to_x, to_y = _four(matrix, 0, 1, 2), _four(matrix, 4, 1, 2), _four(matrix, 8, 1, 2)
+    to_z, to_x, to_y = four(matrix, 0, 1, 2), four(matrix, 4, 1, 2), four(matrix, 8, 1, 2)
     zero = splat(slope, 0)
     of_z = of_x = of_y = (zero, zero, zero, zero)
     group = 0
     while True:
-        di, dz, dx, dy = _four(adjoint, group, z, x)
+        di, dz, dx, dy = four(adjoint, group, z, x)
         if taped:
-            before, tape = _four(tape, 0, 1, 2), advance(tape, 4)
-            of_z, of_x = _add_scaled(of_z, dz, before), _add_scaled(of_x, dx, before)
-            of_y = _add_scaled(of_y, dy, before)
-        _store_four(
-            adjoint, group, z, x, _add_scaled(_add_scaled(_times_row(di, dz, to_z), dx, to_x), dy, to_y)
-        )
+            before, tape = four(tape, 0, 1, 2), advance(tape, 4)
+            of_z, of_x = add_scaled(of_z, dz, before), add_scaled(of_x, dx, before)
+            of_y = add_scaled(of_y, dy, before)
+        store_four(adjoint, group, z, x, add_scaled(add_scaled(times_row(di, dz, to_z), dx, to_x), dy, to_y))
         group = (group - mask) & mask
         if group == 0:
             break
-    _store_four(slope, 0, 1, 2, of_z)
-    _store_four(slope, 4, 1, 2, of_x)
-    _store_four(slope, 8, 1, 2, of_y)
+    store_four(slope, 0, 1, 2, of_z)
+    store_four(slope, 4, 1, 2, of_x)
+    store_four(slope, 8, 1, 2, of_y)
 
 
 @routine
 def leave(state: Pointer, mask: int, z: int, x: int, matrix: Pointer, tape: Pointer, record: bool) -> None:
-    to_z = _four(matrix, 0, 1, 2)
+    to_z = four(matrix, 0, 1, 2)
     group = 0
     while True:
-        before = _four(state, group, z, x)
+        before = four(state, group, z, x)
         if record:
-            _store_four(tape, 0, 1, 2, before)
+            store_four(tape, 0, 1, 2, before)
             tape = advance(tape, 4)
-        store(state, group + z, _dot(to_z, before))
+        store(state, group + z, dot(to_z, before))
         group = (group - mask) & mask
         if group == 0:
             return
@@ -143,19 +141,19 @@ def leave(state: Pointer, mask: int, z: int, x: int, matrix: Pointer, tape: Poin
 def leave_back(
     adjoint: Pointer, mask: int, z: int, x: int, matrix: Pointer, tape: Pointer, slope: Pointer, taped: bool
 ) -> None:
-    to_z, zero = _four(matrix, 0, 1, 2), splat(slope, 0)
+    to_z, zero = four(matrix, 0, 1, 2), splat(slope, 0)
     of_z = (zero, zero, zero, zero)
     group = 0
     while True:
         dz = load(adjoint, group + z)
         if taped:
-            of_z, tape = _add_scaled(of_z, dz, _four(tape, 0, 1, 2)), advance(tape, 4)
-        _store_four(adjoint, group, z, x, _times_row(load(adjoint, group), dz, to_z))
+            of_z, tape = add_scaled(of_z, dz, four(tape, 0, 1, 2)), advance(tape, 4)
+        store_four(adjoint, group, z, x, times_row(load(adjoint, group), dz, to_z))
         group = (group - mask) & mask
         if group == 0:
             break
     clear(slope, 12)
-    _store_four(slope, 0, 1, 2, of_z)
+    store_four(slope, 0, 1, 2, of_z)
 
 
 @routine
@@ -193,6 +191,12 @@ def mix(state: Pointer, mask: int, pairs: Pointer, scales: Pointer, count: int, 
         group = (group - mask) & mask
         if group == 0:
             return
+
+
+@routine
+def copy(source: Pointer, target: Pointer, count: int) -> None:
+    for index in range(count):
+        store(target, index, load(source, index))
 
 
 @routine

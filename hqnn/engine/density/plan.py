@@ -63,6 +63,10 @@ def readings_of(parities: Sequence[Wires], marginals: Sequence[Wires]) -> list[R
     return [Reading(*place, index >= len(parities)) for index, place in enumerate(places)]
 
 
+def count_outputs(readings: Sequence[Reading]) -> int:
+    return sum(2 ** len(each.qubits) if each.is_marginal else 1 for each in readings)
+
+
 def plan_density(network: Network, readings: list[Reading]) -> DensityPlan:
     """One sweep for all outputs, or one for each light cone where that is cheaper."""
     together = _Layout(network, readings).plan

@@ -8,6 +8,8 @@ from hqnn.engine.jit import inlined, routine
 from hqnn.engine.kernels.arithmetic import cos_sin
 from hqnn.engine.lanes import Pointer, Vector, advance, fma, load, skip, splat, store
 
+MATRIX, PER_ROTATION = 12, 10  # the vectors in a stretch's notes
+
 
 @inlined
 def _mix(link: Pointer, stride: int, z: Vector, x: Vector, y: Vector) -> Vector:
@@ -31,7 +33,7 @@ def multiply_out(
         for term in range(firsts[which[rotation]], firsts[which[rotation] + 1]):
             angle = fma(splat(notes, coefficients[term]), load(columns, sources[term]), angle)
         cos, sin = cos_sin(angle)
-        link, noted = skip(links, 12 * rotation + 12), advance(notes, 12 + spacing * rotation)
+        link, noted = skip(links, 12 * rotation + 12), advance(notes, MATRIX + spacing * rotation)
         store(noted, 0, cos)
         store(noted, 1, sin)
         for column in range(4):
@@ -51,7 +53,7 @@ def pass_on_slope(
     """Add to the columns' gradient, `out`, what follows from that of the matrix, which is in `slope`."""
     _, firsts, sources, coefficients = angles
     for rotation in range(count - 1, -1, -1):
-        link, noted = skip(links, 12 * rotation + 12), advance(notes, 12 + 10 * rotation)
+        link, noted = skip(links, 12 * rotation + 12), advance(notes, MATRIX + PER_ROTATION * rotation)
         cos, sin, total = load(noted, 0), load(noted, 1), splat(out, 0)
         for column in range(4):
             z, x, y = load(slope, column), load(slope, 4 + column), load(slope, 8 + column)

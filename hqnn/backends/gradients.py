@@ -10,10 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hqnn.backends.higher import Differentiator, as_point, gradient_at, outputs_at, split_point
 from hqnn.backends.interface import Backend, Program, Run, Shots
-from hqnn.backends.tangents import refuse_second_derivative, with_tangents
+from hqnn.backends.jets import JetProgram, suits_jets
+from hqnn.backends.registry import PENNYLANE_DEVICES
+from hqnn.backends.tangents import Shifts
 from hqnn.engine.circuit import AngleMap, Circuit, Parameters, squared_norms
-from hqnn.engine.derivatives import has_tangent
+from hqnn.engine.derivatives import all_values, has_tangent, is_transformed, is_vectorised
+from hqnn.engine.jets.circuit import StateCircuit
 from hqnn.errors import UnsupportedCircuitError, UserError
 
 GRADIENT_METHODS = ("auto", "adjoint", "matched", "parameter_shift", "spsa")
@@ -53,7 +57,7 @@ class DifferentiableCircuit:
     def __init__(self, circuit: Circuit, backend: Backend) -> None:
         self.circuit = circuit
         self.backend = backend
-        self.program = backend.prepare(circuit)
+        self.program = JetProgram(circuit) if isinstance(circuit, StateCircuit) else backend.prepare(circuit)
         self._trainable: dict[Blocks, np.ndarray] = {}
 
     def trainable(self, blocks: Blocks) -> np.ndarray:
@@ -63,9 +67,20 @@ class DifferentiableCircuit:
             self._trainable[blocks] = self.circuit.angles.depending_on(np.repeat(wanted, widths))
         return self._trainable[blocks]
 
-    @cached_property
+    @property
     def shiftable(self) -> Program:
-        return self.backend.prepare(self.circuit.with_free_angles())
+        return self._free.program
+
+    @cached_property
+    def _free(self) -> DifferentiableCircuit:
+        return DifferentiableCircuit(self.circuit.with_free_angles(), self.backend)
+
+    @cached_property
+    def _jets(self) -> JetProgram | None:
+        if isinstance(self.program, JetProgram):
+            return self.program
+        is_pure = self.backend.name == "native" and not self.circuit.channels
+        return JetProgram(self.circuit) if is_pure and suits_jets(self.circuit) else None
 
     def __call__(self, parameters: Parameters, request: Request) -> Tensor:
         device = "cpu" if parameters.batched.is_cpu else parameters.batched.device.type
@@ -74,22 +89,40 @@ class DifferentiableCircuit:
                 return self(parameters, request)
         if request.shots is not None and parameters.amplitudes is not None:
             _require_unit_norm(parameters.amplitudes)
-        if not any(map(has_tangent, parameters)):
-            return self._run(parameters, request)
-        if request.method != "adjoint":
-            raise UnsupportedCircuitError(
-                f"Forward-mode derivatives are exact, so they need gradient=adjoint, not {request.method}."
-            )
-        return with_tangents(
-            partial(self._run, request=request), parameters, self.circuit.angles, self.shiftable
-        )
+        request.count_executions(parameters.batched.shape[0] * self.program.executions_per_input)
+        if is_transformed() or any(map(has_tangent, parameters)):
+            # A tensor that `vmap` has wrapped does not tell whether it wants a gradient.
+            request = request._replace(blocks=((self.circuit.n_shared + self.circuit.n_batched, True),))
+            return outputs_at(as_point(parameters), self.differentiator(request))
+        return self._run(parameters, request)
 
     def _run(self, parameters: Parameters, request: Request) -> Tensor:
-        request.count_executions(parameters.batched.shape[0] * self.program.executions_per_input)
         if torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in parameters):
             return _Differentiate.apply(self, request, *parameters)
         with torch.no_grad():
             return self.program.run(parameters, _seeded(request.shots), False).values
+
+    def differentiator(self, request: Request) -> Differentiator:
+        """For derivatives of any order. Past the gradient they are exact, unless shifts are asked for."""
+        by_pullback = request.method in ("adjoint", "matched")
+        jets = self._jets if by_pullback else None
+        if jets and request.shots is None:
+            return jets
+        wanted = np.isin(np.arange(len(self.circuit.angles.constant)), self.trainable(request.blocks))
+        request = request._replace(blocks=tuple((1, each) for each in wanted.tolist()))
+        first = partial(self._free._run, request=request)
+        if request.method == "spsa":
+            reason = "gradient=spsa estimates gradients alone; use adjoint, matched or parameter_shift."
+            return Shifts(self.circuit, first, reason)
+        if not by_pullback:
+            return Shifts(self.circuit, first, partial(self._free, request=request), has_pullback=False)
+        refusal = (
+            f"backend={self.backend.name} has no exact second derivatives; use gradient=parameter_shift."
+            if self.backend.name not in ("native", *PENNYLANE_DEVICES)
+            else None
+        )
+        exact = request._replace(shots=None, count_executions=lambda _: None)
+        return Shifts(self.circuit, first, partial(self._free._run, request=exact), jets, refusal)
 
 
 class _Differentiate(torch.autograd.Function):
@@ -107,15 +140,14 @@ class _Differentiate(torch.autograd.Function):
         run = owner.program.run(parameters, shots, by_pullback)
         # Not the values: they will refer to `ctx`, and that cycle would keep the saved states alive.
         ctx.state = owner, request, parameters, shots, Run(_NO_VALUES, run.pullback, run.variance)
+        ctx.save_for_backward(*parts)  # read only for a second derivative
         return run.values
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            refuse_second_derivative("create_graph=True")
-        if has_tangent(upstream):
-            refuse_second_derivative("the tangent of a gradient")
         owner, request, parameters, shots, run = ctx.state
+        if torch.is_grad_enabled() or is_transformed() or is_vectorised(upstream) or has_tangent(upstream):
+            return None, None, *_differentiable_gradients(ctx, upstream)
         angles, trainable = owner.circuit.angles, owner.trainable(request.blocks)
         shifts = min(len(trainable), 1) if request.method == "spsa" else len(trainable)
         request.count_executions(2 * shifts * upstream.shape[0] * owner.program.executions_per_input)
@@ -137,12 +169,24 @@ class _Differentiate(torch.autograd.Function):
         )
 
 
+def _differentiable_gradients(ctx: Any, upstream: Tensor) -> list[Tensor | None]:
+    owner, request, parameters, *_ = ctx.state
+    point = as_point(parameters).detach()
+    if torch.is_grad_enabled():
+        values, point = point, as_point(Parameters(*ctx.saved_tensors))
+        if not is_transformed():
+            point.data = values  # as they were in the forward pass
+    gradient = gradient_at(point, upstream, owner.differentiator(request))
+    shared, batched, amplitudes = split_point(gradient, owner.circuit.n_shared, owner.circuit.n_batched)
+    return [shared.sum(0) if ctx.needs_input_grad[2] else None, batched, amplitudes]
+
+
 def _copy(part: Tensor) -> Tensor:
     return part.clone().requires_grad_() if part.requires_grad else part.clone()
 
 
 def _require_unit_norm(amplitudes: Tensor) -> None:
-    norms = squared_norms(amplitudes.detach()).sqrt()
+    norms = all_values(squared_norms(amplitudes.detach()).sqrt())
     if len(wrong := norms[(norms - 1).abs() > _NORM_TOLERANCE]):
         raise UnsupportedCircuitError(
             f"Shots cannot be drawn from a state of norm {wrong[0]:.4g}; prepare it with normalize=True."

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable, MutableMapping
-from functools import partial
+from contextlib import suppress
+from functools import partial, wraps
 from time import perf_counter
 from typing import Any
 
-import cloudpickle
 import pennylane as qml
 import torch
 from cachetools import LRUCache
@@ -20,7 +19,10 @@ from hqnn.backends.gradients import DifferentiableCircuit, Request, resolve_grad
 from hqnn.backends.interface import Backend
 from hqnn.backends.registry import get_backend
 from hqnn.engine.circuit import Circuit
+from hqnn.engine.jets.circuit import StateCircuit
 from hqnn.errors import UnsupportedCircuitError, UserError
+from hqnn.models.fallback import Fallback
+from hqnn.models.portable import PortableQNode
 from hqnn.models.weights import QNodeWeights
 from hqnn.tracing.binding import Bound
 from hqnn.tracing.tracer import Tracer
@@ -30,9 +32,16 @@ from hqnn.tracing.wiring import Wiring
 Initialiser = Callable[[Tensor], Tensor]
 
 _MOST_PROGRAMS = 64
+_STATELESS_DEVICES = ("default.tensor", "default.clifford")
+_UNSAVED_BY_THE_FIRST_RELEASE = {
+    "_own_weights": None,
+    "_input_arg": "inputs",
+    "_initialized": True,
+    "_may_fall_back": False,
+}
 
 
-class QuantumLayer(torch.nn.Module):
+class QuantumLayer(qml.qnn.TorchLayer):
     """A drop-in for `qml.qnn.TorchLayer`, with the same arguments, output shapes and `state_dict` keys.
 
     Args:
@@ -40,7 +49,8 @@ class QuantumLayer(torch.nn.Module):
             device and `diff_method` give way to `backend` and `gradient`.
         weight_shapes: the shape of each weight argument.
         init_method: a `torch.nn.init` function, or one or a tensor per weight; by default uniform to 2π.
-        backend: `native`, a PennyLane simulator, an IBM snapshot such as `lima`, or a `Backend`.
+        backend: `native`, a PennyLane simulator, an IBM snapshot such as `lima`, or a `Backend`. By
+            default it is `native`, and PennyLane itself runs what that cannot, with a warning.
         gradient: `auto`, `adjoint`, `matched`, `parameter_shift` or `spsa`.
 
     Attributes:
@@ -53,17 +63,20 @@ class QuantumLayer(torch.nn.Module):
         weight_shapes: dict[str, Any],
         init_method: Initialiser | dict[str, Initialiser | Tensor] | None = None,
         *,
-        backend: str | Backend = "native",
+        backend: str | Backend | None = None,
         gradient: str = "auto",
     ) -> None:
-        super().__init__()
-        _check_qnode(qnode, weight_shapes)
+        torch.nn.Module.__init__(self)
+        self._input_arg: str = self.input_arg  # a later `set_input_argument` is for later layers
+        _check_qnode(qnode, self._input_arg, weight_shapes)
         self.qnode = qnode
         self.executions = 0
         self._assigned_weights: dict[str, Tensor] = {}
         self._own_weights: MutableMapping[str, Tensor] | None = None
         self._requested_gradient = gradient
         self.set_backend(backend)
+        if not self._may_fall_back:
+            check_wrappers(qnode)
         for name, size in weight_shapes.items():
             shape = tuple(size) if isinstance(size, Iterable) else () if size == 1 else (size,)
             initial = init_method[name] if isinstance(init_method, dict) else init_method
@@ -73,6 +86,29 @@ class QuantumLayer(torch.nn.Module):
                 )
             self.register_parameter(name, torch.nn.Parameter(_initial_weight(name, shape, initial)))
         self._weight_names = tuple(weight_shapes)
+        self._initialized = True  # from here on, TorchLayer assigns the QNode's attributes on the QNode
+
+    __repr__ = __str__ = torch.nn.Module.__repr__
+
+    def __getattr__(self, name: str) -> Any:
+        """The layer's weights, and else the QNode's attributes."""
+        try:
+            return torch.nn.Module.__getattr__(self, name)
+        except AttributeError:
+            if not (self._initialized and hasattr(self.qnode, name)):
+                raise
+        return self._function_of_inputs() if name == "func" else getattr(self.qnode, name)
+
+    def _function_of_inputs(self) -> Callable[..., Any]:
+        """`qml.draw` and `qml.specs` pass the weights only to a class that is called TorchLayer."""
+
+        @wraps(self.qnode.func)
+        def function(*given: Any, **named: Any) -> Any:
+            if len(given) != 1 or named:
+                return self.qnode.func(*given, **named)
+            return self.qnode.func(**self._arguments(given[0]))
+
+        return function
 
     @property
     def qnode_weights(self) -> MutableMapping[str, Tensor]:
@@ -89,7 +125,7 @@ class QuantumLayer(torch.nn.Module):
     @property
     def why_called(self) -> str | None:
         """Why the latest batch needed a call of the QNode's function, which is slower than a replay."""
-        return self._cache.tracer.why_called
+        return self._cache.fallback.latest or self._cache.tracer.why_called
 
     @property
     def gradient(self) -> str:
@@ -101,47 +137,75 @@ class QuantumLayer(torch.nn.Module):
         """Time spent tracing, planning and transpiling since the backend was set."""
         return self._cache.tracer.seconds + self._cache.seconds
 
-    def set_backend(self, backend: str | Backend) -> None:
+    def set_backend(self, backend: str | Backend | None) -> None:
         """Run the same weights somewhere else from now on."""
-        backend = get_backend(backend)
-        resolve_gradient(self._requested_gradient, backend, bool(self.qnode.shots))
-        self.backend = backend
-        self._cache = _Cache(self.qnode)
+        chosen = get_backend("native" if backend is None else backend)
+        resolve_gradient(self._requested_gradient, chosen, bool(self.qnode.shots))
+        self.backend = chosen
+        self._may_fall_back = backend is None and self._requested_gradient == "auto"
+        self._cache = self._new_cache()
 
     def circuits(self, inputs: Tensor) -> tuple[Circuit, ...]:
-        """The gates that `inputs` would run, one circuit per measurement setting."""
-        return self._bind(inputs).circuits
+        """The gates that `inputs` would run on a device, one circuit per measurement setting."""
+        circuits = self._bind(inputs).circuits
+        if any(isinstance(circuit, StateCircuit) for circuit in circuits):
+            return Tracer(self.qnode).bind(self._arguments(_as_rows(inputs))).circuits
+        return circuits
 
     def wiring(self, inputs: Tensor) -> Wiring | None:
         """How any inputs of this shape feed the circuit, if that needs no torch and these are not extreme."""
-        self._bind(inputs)
-        return self._cache.tracer.wiring
+        with suppress(UnsupportedCircuitError):  # a call then refuses it, or leaves it to PennyLane
+            self._bind_batch(inputs)
+            return self._cache.tracer.wiring
+        return None
 
     def share_traces(self, other: QuantumLayer) -> None:
         """From now on use the QNode, traces and programs of `other`, which must equal this layer's."""
         self.qnode, self._cache = other.qnode, other._cache
 
     def facts(self) -> dict[str, Any]:
-        """What the backend reports of the circuits that ran last."""
-        return {key: value for each in self._cache.latest for key, value in each.program.facts().items()}
+        """What the backend reports of the circuits that ran last, and whether PennyLane ever ran them."""
+        facts = {key: value for each in self._cache.latest for key, value in each.program.facts().items()}
+        return facts | self._cache.fallback.facts
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Map inputs of shape (…, features) to the QNode's measurements."""
+        if torch.compiler.is_compiling():
+            return torch.compiler.disable(self._forward)(inputs)
+        return self._forward(inputs)
+
+    def _forward(self, inputs: Tensor) -> Tensor:
+        cache = self._cache if self._cache.tracer.qnode is self.qnode else self._renewed_cache()
+        if not (refusal := cache.fallback.known_refusal(inputs)):
+            bound = None
+            try:
+                bound = self._bind_batch(inputs)
+                circuits = [] if 0 in inputs.shape[:-1] else cache.prepared(bound.circuits, self.backend)
+            except UnsupportedCircuitError as error:
+                # The native backend refuses only what is too large, as it would be for most devices.
+                if not self._may_fall_back or (bound and self.qnode.device.name not in _STATELESS_DEVICES):
+                    raise
+                refusal = str(error)
+            else:
+                return self._run(bound, circuits, inputs)
+        self._count(math.prod(inputs.shape[:-1]))
+        return cache.fallback.run(super().forward, inputs, refusal)
+
+    def _bind_batch(self, inputs: Tensor) -> Bound:
         if torch.jit.is_tracing():
-            raise UnsupportedCircuitError("torch.jit.trace would take the layer's outputs for constants.")
-        batch_shape = inputs.shape[:-1]
-        is_empty = 0 in batch_shape
-        bound = self._bind(inputs.new_ones(1, inputs.shape[-1]) if is_empty else inputs)
-        if is_empty:
-            width = sum(circuit.n_outputs for circuit in bound.circuits)
-            outputs = bound.parameters.shared.sum().expand(0, width)  # so that backward gives zeros
-        else:
-            request = Request(self.gradient, self.qnode.shots.total_shots, bound.blocks, self._count)
-            parts = [
-                run(bound.parameters, request) for run in self._cache.prepared(bound.circuits, self.backend)
-            ]
-            outputs = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
-        outputs = bound.outputs(outputs, batch_shape)
+            raise UnsupportedCircuitError("torch.jit.trace would take the engine's outputs for constants.")
+        if type(self)._evaluate_qnode is not qml.qnn.TorchLayer._evaluate_qnode:
+            raise UnsupportedCircuitError(f"{type(self).__name__} has its own _evaluate_qnode method.")
+        return self._bind(inputs.new_ones(1, inputs.shape[-1]) if 0 in inputs.shape[:-1] else inputs)
+
+    def _run(self, bound: Bound, circuits: list[DifferentiableCircuit], inputs: Tensor) -> Tensor:
+        shots, copies = self.qnode.shots, []
+        for total in shots if shots.has_partitioned_shots else [shots.total_shots]:
+            request = Request(self.gradient, total, bound.blocks, self._count)
+            parts = [run(bound.parameters, request) for run in circuits] or [_no_readings(bound)]
+            copies.append(bound.measured(parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)))
+        outputs = copies[0] if len(copies) == 1 else torch.cat(copies, dim=1)
+        outputs = bound.output_shape.arrange(outputs, inputs.shape[:-1])
         dtype = inputs.dtype if inputs.is_floating_point() else torch.float32
         return outputs if outputs.dtype == dtype else outputs.to(dtype)
 
@@ -149,34 +213,38 @@ class QuantumLayer(torch.nn.Module):
         return f"backend={self.backend.name}, gradient={self.gradient}, shots={self.qnode.shots.total_shots}"
 
     def _bind(self, inputs: Tensor) -> Bound:
-        if self._cache.tracer.qnode is not self.qnode:
-            _check_qnode(self.qnode, self.qnode_weights)
-            self._cache = _Cache(self.qnode)
-        if inputs.dtype not in (torch.float32, torch.float64):
-            if inputs.is_complex():
-                raise UnsupportedCircuitError(f"Inputs must be real, not {inputs.dtype}.")
-            is_exact = inputs.is_floating_point() or torch.equal(inputs.float().to(inputs.dtype), inputs)
-            inputs = inputs.float() if is_exact else inputs.double()  # float32 rounds a timestamp by minutes
-        arguments = {"inputs": inputs.flatten(0, -2) if inputs.ndim > 2 else inputs}
-        weights = self.qnode_weights
+        cache = self._cache if self._cache.tracer.qnode is self.qnode else self._renewed_cache()
+        return cache.tracer.bind(self._arguments(_as_rows(inputs)))
+
+    def _arguments(self, inputs: Tensor) -> dict[str, Tensor]:
+        arguments, weights = {self._input_arg: inputs}, self.qnode_weights
         for name in weights:
             arguments[name] = weights[name].to(inputs)
-        return self._cache.tracer.bind(arguments)
+        return arguments
+
+    def _new_cache(self) -> _Cache:
+        is_exact = self._requested_gradient in ("auto", "adjoint", "matched")
+        return _Cache(Tracer(self.qnode, on_state=is_exact and self.backend.name == "native"))
+
+    def _renewed_cache(self) -> _Cache:
+        _check_qnode(self.qnode, self._input_arg, self.qnode_weights)
+        self._cache = self._new_cache()
+        return self._cache
 
     def _count(self, executions: int) -> None:
         self.__dict__["executions"] += executions  # Module.__setattr__ is slow enough to show at 4 qubits
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "qnode": _PortableQNode(self.qnode), "_cache": None}
+        return {**super().__getstate__(), "qnode": PortableQNode(self.qnode), "_cache": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        unassigned: dict[str, Any] = {"_assigned_weights": {}, "_own_weights": None}  # 0.1.0 saved neither
-        super().__setstate__({**unassigned, **state, "_cache": _Cache(state["qnode"])})
+        super().__setstate__({**_UNSAVED_BY_THE_FIRST_RELEASE, "_assigned_weights": {}, **state})
+        self._cache = self._new_cache()
 
 
 class _Cache:
-    def __init__(self, qnode: qml.QNode) -> None:
-        self.tracer = Tracer(qnode)
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer, self.fallback = tracer, Fallback(tracer.qnode)
         self.seconds = 0.0
         self.latest: list[DifferentiableCircuit] = []
         self._latest_circuits: tuple[Circuit, ...] = ()
@@ -193,39 +261,30 @@ class _Cache:
         return self.latest
 
 
-class _PortableQNode:
-    """Copies and unpickles as the QNode itself. Plain pickle cannot name a decorated or local function."""
-
-    _being_pickled: set[int] = set()  # noqa: RUF012
-
-    def __init__(self, qnode: qml.QNode) -> None:
-        self._key = id(qnode)
-        self._qnode = copy.copy(qnode)
-        self._qnode._tape = self._qnode._qfunc_output = None  # they hold tensors of the last call's graph
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> qml.QNode:
-        return copy.deepcopy(self._qnode, memo)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self._key in self._being_pickled:  # the function refers back to the model that holds this layer
-            return copy.copy, (self._qnode,)
-        self._being_pickled.add(self._key)
-        try:
-            return cloudpickle.loads, (cloudpickle.dumps(self._qnode),)
-        finally:
-            self._being_pickled.remove(self._key)
+def _as_rows(inputs: Tensor) -> Tensor:
+    """In the working precision, with one batch axis at most."""
+    if inputs.dtype not in (torch.float32, torch.float64):
+        if inputs.is_complex():
+            raise UnsupportedCircuitError(f"Inputs must be real, not {inputs.dtype}.")
+        is_exact = inputs.is_floating_point() or torch.equal(inputs.float().to(inputs.dtype), inputs)
+        inputs = inputs.float() if is_exact else inputs.double()  # float32 rounds a timestamp by minutes
+    return inputs.flatten(0, -2) if inputs.ndim > 2 else inputs
 
 
-def _check_qnode(qnode: qml.QNode, weights: Iterable[str]) -> None:
+def _no_readings(bound: Bound) -> Tensor:
+    """For an empty batch, such that backward gives zeros."""
+    return bound.parameters.shared.sum().expand(0, sum(circuit.n_outputs for circuit in bound.circuits))
+
+
+def _check_qnode(qnode: qml.QNode, inputs: str, weights: Iterable[str]) -> None:
     if not isinstance(qnode, qml.QNode):
         raise UserError(f"QuantumLayer takes a qml.QNode, not {type(qnode).__name__}.")
     try:
-        inspect.signature(qnode.func).bind(inputs=None, **dict.fromkeys(weights))
+        inspect.signature(qnode.func).bind(**{inputs: None}, **dict.fromkeys(weights))
     except TypeError as error:
         raise UserError(
-            f"The QNode must take `inputs` and exactly the weights in weight_shapes: {error}."
+            f"The QNode must take `{inputs}` and exactly the weights in weight_shapes: {error}."
         ) from None
-    check_wrappers(qnode)
 
 
 def _initial_weight(name: str, shape: tuple[int, ...], initial: Initialiser | Tensor | None) -> Tensor:

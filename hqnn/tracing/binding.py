@@ -8,8 +8,9 @@ from torch import Tensor
 
 from hqnn.engine.circuit import Angle, Circuit, Parameters
 from hqnn.tracing.extremes import Gain, made_finite, without_whole_turns
-from hqnn.tracing.lowering import Lowered, OutputShape
-from hqnn.tracing.measurements import Mixing
+from hqnn.tracing.layout import OutputShape, Rearrangement
+from hqnn.tracing.lowering import Lowered
+from hqnn.tracing.mixing import Mixing
 
 
 class Bound(NamedTuple):
@@ -17,16 +18,23 @@ class Bound(NamedTuple):
     parameters: Parameters
     blocks: tuple[tuple[int, bool], ...]  # (columns, want a gradient), the shared ones first
     mixing: Mixing | None
-    output_shape: OutputShape
+    output_shape: OutputShape | Rearrangement
     spoiled: Tensor | None = None  # (batch, 1): NaN where a parameter was not finite, else 1
 
     def outputs(self, readings: Tensor, batch_shape: Sequence[int]) -> Tensor:
         """The layer's outputs from the circuits' readings, (batch, readings)."""
+        return self.output_shape.arrange(self.measured(readings), batch_shape)
+
+    def measured(self, readings: Tensor) -> Tensor:
+        """The measurements' values side by side."""
         if self.mixing:
             readings = self.mixing(readings, self.parameters.amplitudes)
-        if self.spoiled is not None:
-            readings = readings * self.spoiled
-        return self.output_shape.arrange(readings, batch_shape)
+        return readings if self.spoiled is None else readings * self.spoiled
+
+    def observing(self, coefficients: Tensor | None, matrices: Sequence[Tensor]) -> "Bound":
+        """With the tensors that this call's observables hold."""
+        assert self.mixing is not None
+        return self._replace(mixing=self.mixing._replace(coefficients=coefficients, matrices=matrices))
 
 
 class Binder:
@@ -59,13 +67,13 @@ class Binder:
         if amplitudes is not None:
             amplitudes = amplitudes.to(like.device, like.dtype.to_complex()).expand(self._batch, -1)
         parameters = Parameters(
-            _side_by_side(shared, like), _side_by_side(batched, like, self._batch), amplitudes
+            side_by_side(shared, like), side_by_side(batched, like, self._batch), amplitudes
         )
         blocks = tuple([(block.shape[-1], block.requires_grad) for block in shared + batched])
         return Bound(self.circuits, parameters, blocks, self._mixing, self._output_shape)
 
 
-def _side_by_side(blocks: list[Tensor], like: Tensor, *rows: int) -> Tensor:
+def side_by_side(blocks: list[Tensor], like: Tensor, *rows: int) -> Tensor:
     blocks = [b if b.dtype == like.dtype and b.device == like.device else b.to(like) for b in blocks]
     return blocks[0] if len(blocks) == 1 else torch.cat(blocks, -1) if blocks else like.new_zeros(*rows, 0)
 
@@ -82,4 +90,10 @@ def bind_directly(lowered: Lowered, inputs: Tensor) -> Bound:
         columns.append(tensor.unsqueeze(-1))
     binder = Binder(lowered, angles, len(shared), len(batched))
     values = shared, batched, lowered.gates.amplitudes, inputs
-    return binder.ordinary(*values, Gain()) or binder.extreme(*values)
+    bound = binder.ordinary(*values, Gain()) or binder.extreme(*values)
+    *_, coefficients, matrices = lowered.readout
+    if not (coefficients or matrices):
+        return bound
+    return bound.observing(
+        torch.stack([c.to(inputs) for c in coefficients]) if coefficients else None, matrices
+    )

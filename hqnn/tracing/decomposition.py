@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pennylane as qml
+import torch
 from pennylane.operation import Operator
 from pennylane.ops import Controlled, ControlledOp, Evolution, Exp, Pow
 from scipy.sparse import issparse
@@ -26,8 +27,8 @@ def decompose(operation: Operator, name: str) -> list[Operator]:
         raise UnsupportedCircuitError(
             f"{name} has a matrix or state that needs a gradient; write it with rotation gates."
         )
-    if isinstance(operation, _UNITARIES) and not _is_unitary(operation.data[0]):
-        raise UnsupportedCircuitError(f"{name} cannot be run: its matrix is not unitary.")
+    if isinstance(operation, _UNITARIES):
+        require_unitary(operation.data[0], name)
     if tensors and type(operation) in (Controlled, ControlledOp, qml.CRX, qml.CRY):
         return _controlled(operation, name)
     if isinstance(operation, Exp) and (parts := _pauli_rotation(operation)):
@@ -41,6 +42,18 @@ def decompose(operation: Operator, name: str) -> list[Operator]:
     raise UnsupportedCircuitError(
         f"{name} cannot be run: only unitary gates that PennyLane can decompose are supported."
     )
+
+
+def may_vary(value: Any) -> bool:
+    """Whether a matrix is likely to come from the weights, so that taking it apart once would not do."""
+    if not isinstance(value, Tensor):
+        return False
+    return is_differentiated(value) or value.ndim != 2 or not torch.is_grad_enabled()
+
+
+def require_unitary(matrix: Any, name: str) -> None:
+    if not _is_unitary(matrix):
+        raise UnsupportedCircuitError(f"{name} cannot be run: its matrix is not unitary.")
 
 
 def is_real(value: Any) -> bool:

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from hqnn.engine.circuit import Angle, Parameters
+from hqnn.engine.derivatives import all_values, is_transformed
 
 # Rounding an angle of this size changes an output by about 1e-5, or 1e-11.
 LARGEST_ANGLE = {torch.float32: 2.0**7, torch.float64: 2.0**17}
@@ -36,12 +37,14 @@ class Gain(NamedTuple):
         """Whether the parameters are finite, and the angles small."""
         shared, batched, amplitudes = parameters
         bound = self.constant + self.shared * _largest(shared) + self.batched * _largest(batched)
-        is_finite = amplitudes is None or cmath.isfinite(amplitudes.detach().sum().item())
+        is_finite = amplitudes is None or cmath.isfinite(all_values(amplitudes).detach().sum().item())
         return is_finite and bound <= LARGEST_ANGLE[shared.dtype]
 
 
 def _largest(values: Tensor) -> float:
     """NaN if there is one. On a small batch, `max` in torch or NumPy takes three times as long."""
+    if is_transformed():
+        return all_values(values).abs().max().item() if values.numel() else 0.0
     sizes = abs(values.numpy(force=True))
     return sizes.item(sizes.argmax()) if sizes.size else 0.0
 
@@ -64,8 +67,8 @@ def made_finite(parameters: Parameters, angles: Sequence[Angle]) -> tuple[Parame
     used_batched = sorted({column for angle in angles for column, _ in angle.batched})
     is_sound = batched[:, used_batched].isfinite().all(1) & shared[used_shared].isfinite().all()
     if amplitudes is not None:
-        is_sound &= (has_state := amplitudes.isfinite().all(1))
+        is_sound = is_sound & (has_state := amplitudes.isfinite().all(1))
         ground = torch.arange(amplitudes.shape[1], device=amplitudes.device) == 0
         amplitudes = torch.where(has_state[:, None], amplitudes, ground)
-    factor = None if is_sound.all() else torch.where(is_sound, 1.0, math.nan).to(batched)[:, None]
+    factor = None if all_values(is_sound).all() else torch.where(is_sound, 1.0, math.nan).to(batched)[:, None]
     return Parameters(shared.nan_to_num(), batched.nan_to_num(), amplitudes), factor

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from hqnn.engine.derivatives import all_values
+
 # What these give is the same for every batch of one shape.
 _METADATA = frozenset(
     {"shape", "size", "ndim", "dim", "numel", "__len__", "dtype", "device", "layout", "requires_grad"}
@@ -86,7 +88,7 @@ class Recording(TorchFunctionMode):
         if name in _METADATA or not self.is_replayable:
             return func(*args, **kwargs)
         if name in ("numpy", "__array__") and (compared := _allclose_arguments()):
-            self.__torch_function__(qml.math.allclose, types, compared)
+            self.__torch_function__(_allclose, types, compared)
             return func(*args, **kwargs)
         tensors: list[Tensor] = []
         reads: list[ValueId] = []
@@ -103,7 +105,7 @@ class Recording(TorchFunctionMode):
             return value
 
         noted_args, noted_kwargs = _substitute((args, kwargs), (Tensor, np.ndarray), noted)
-        call = TorchCall(func, name, noted_args, noted_kwargs, reads)
+        call = TorchCall(_truth if name == "__bool__" else func, name, noted_args, noted_kwargs, reads)
         if not (reads and self.is_replayable):
             return func(*args, **kwargs)
         versions = [tensor._version for tensor in tensors]
@@ -171,6 +173,16 @@ def _allclose_arguments() -> tuple[Any, ...]:
         if frame.f_code is qml.math.allclose.__code__:
             return tuple(frame.f_locals[name] for name in ("a", "b", "rtol", "atol"))
     return ()
+
+
+def _allclose(a: Any, b: Any, rtol: float, atol: float) -> bool:
+    return bool(all_values(torch.as_tensor(abs(a - b) <= atol + rtol * abs(b))).all())
+
+
+def _truth(tensor: Tensor) -> bool:
+    """Under `vmap` it has one only if all calls agree."""
+    values = all_values(tensor)
+    return bool(tensor) if values is tensor or values.any() != values.all() else bool(values.all())
 
 
 def _outputs(result: Any) -> Any:

@@ -51,7 +51,7 @@ class Surroundings:
 
     def __init__(self, *roots: Any) -> None:
         self.unknown: str | None = None
-        self.has_seeded_template = False
+        self.has_seeded_template = self.asks_for_gradients = False
         self._snapshot = Snapshot()
         self._seen: dict[Any, Any] = {}  # also keeps the values alive, so that no id is used twice
         self._bytes = 0
@@ -275,6 +275,7 @@ class Surroundings:
         reads = reads_of(code)
         if unclear := reads.unclear or min(filter(_is_stateful, reads.attributes), default=None):
             raise _Unknown(unclear)
+        self.asks_for_gradients |= "requires_grad" in reads.attributes
         built_in = getattr(function, "__builtins__")  # noqa: B009 - mypy's cache forgets this attribute
         spaces: dict[str, list[Any]] = {"global": [function.__globals__, built_in], "module": [sys.modules]}
         for scope, name, path in reads.uses:

@@ -12,12 +12,12 @@ def seeded():
 
 @pytest.fixture(scope="session")
 def agree():
-    """Holds a layer to TorchLayer on default.qubit: shapes, values and all gradients, for each batch."""
+    """Holds a layer to TorchLayer in shapes, values and all gradients, with no fallback."""
 
-    def check(function, shapes, *batches, wires=None, tolerance=None, **options):
-        qnode = qml.QNode(function, qml.device("default.qubit", wires=wires))
+    def check(function, shapes, *batches, wires=None, tolerance=None, device="default.qubit", **options):
+        qnode = qml.QNode(function, qml.device(device, wires=wires))
         reference = qml.qnn.TorchLayer(qnode, shapes).to(batches[0].dtype)
-        layer = hqnn.QuantumLayer(qnode, shapes, **options).to(batches[0].dtype)
+        layer = hqnn.QuantumLayer(qnode, shapes, **{"backend": "native", **options}).to(batches[0].dtype)
         layer.load_state_dict(reference.state_dict())
         atol = tolerance or (1e-9 if batches[0].dtype == torch.float64 else 1e-4)
         for inputs in batches:

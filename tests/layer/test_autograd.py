@@ -54,20 +54,18 @@ def test_forward_mode_gives_torchlayers_tangents(backend, circuit, mode):
     torch.testing.assert_close(*results)
 
 
-def test_what_forward_mode_cannot_give_is_an_error():
-    layer, inputs = both()[0], torch.rand(3, 4)
+def test_forward_mode_through_a_coefficient_and_its_refusal_by_spsa():
+    def circuit(inputs, weights):
+        qml.RY(inputs[1], 0)
+        return qml.expval(inputs[0] * qml.Z(0))
+
+    inputs = torch.rand(2)
     with forward_ad.dual_level():
         dual = forward_ad.make_dual(inputs, torch.ones_like(inputs))
-        with pytest.raises(UserError, match="gradient of a tangent"):
-            forward_ad.unpack_dual(layer(dual)).tangent.sum().backward()
-        with pytest.raises(UserError, match="tangent of a gradient"):
-            layer(dual).sum().backward()
-        with pytest.raises(UserError, match="tangent of a gradient"):
-            (layer(inputs) * dual[:, :1]).sum().backward()
-        with pytest.raises(UserError, match="gradient=adjoint, not spsa"):
+        tangent = forward_ad.unpack_dual(both(circuit)[0](dual)).tangent
+        torch.testing.assert_close(tangent, inputs[1].cos() - inputs[0] * inputs[1].sin())
+        with pytest.raises(UserError, match="gradient=spsa"):
             both(gradient="spsa")[0](dual)
-        with pytest.raises(UserError, match="coefficient"):
-            both(lambda inputs, weights: qml.expval(inputs[0] * qml.Z(0)))[0](dual[0])
 
 
 @pytest.mark.parametrize(
@@ -114,12 +112,10 @@ def test_no_call_depends_on_the_mode_of_an_earlier_one(circuit, backend, modes):
     torch.testing.assert_close(*results)
 
 
-def test_a_checkpoint_works_from_the_first_call_and_a_jit_trace_is_refused():
+def test_a_checkpoint_works_from_the_first_call():
     inputs, (ours, theirs) = torch.rand(3, 4, requires_grad=True), both(amplitudes)
     outputs = checkpoint(ours, inputs, use_reentrant=False), theirs(inputs)
     torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), inputs) for each in outputs))
-    with pytest.raises(UserError, match="constants"):
-        torch.jit.trace(ours, inputs[0])
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -1,4 +1,4 @@
-"""PennyLane's gates and templates, and what is refused."""
+"""PennyLane's gates and templates."""
 
 import numpy as np
 import pennylane as qml
@@ -22,6 +22,10 @@ def named(gate):
     return lambda x, w: gate(*w[: gate.num_params], wires=[2, 0, 3, 1][: gate.num_wires])
 
 
+def unitary(square):
+    return torch.matrix_exp(torch.complex(square - square.T, square + square.T))
+
+
 OPERATIONS = {
     **{name: named(getattr(qml, name)) for name in NAMED.split()},
     "MultiRZ": lambda x, w: qml.MultiRZ(x[..., 0], [0, 2, 3]),
@@ -43,6 +47,13 @@ OPERATIONS = {
     "ctrl CRX": lambda x, w: qml.ctrl(qml.CRX(w[0], [2, 3]), 0, control_values=[0]),
     "ctrl IsingXY": lambda x, w: qml.ctrl(qml.IsingXY(w[0], [2, 3]), [1, 0]),
     "SpecialUnitary": lambda x, w: qml.SpecialUnitary(np.arange(3.0), 1),
+    "trainable SpecialUnitary": lambda x, w: qml.SpecialUnitary(w[:15], [3, 1]),
+    "batched SpecialUnitary": lambda x, w: qml.SpecialUnitary(x[..., :3] * w[:3], 2),
+    "trainable QubitUnitary": lambda x, w: qml.QubitUnitary(unitary(w[:16].reshape(4, 4)), [2, 0]),
+    "ctrl of a trainable matrix": lambda x, w: qml.ctrl(
+        qml.QubitUnitary(unitary(w[:4].reshape(2, 2)), 0), [3, 1], [0, 1]
+    ),
+    "DoubleExcitationPlus": lambda x, w: qml.DoubleExcitationPlus(w[0], WIRES),
     "PCPhase": lambda x, w: qml.PCPhase(w[0], 3, [0, 1, 3]),
     "QubitUnitary": lambda x, w: [
         qml.QubitUnitary(unitary_group.rvs(2**n, random_state=n), range(n)) for n in (1, 2, 3)
@@ -66,13 +77,13 @@ OPERATIONS = {
 }
 
 
-def around(operation):
+def around(operation, measure=lambda: qml.probs(WIRES)):
     def circuit(inputs, weights):
         qml.AngleEmbedding(inputs, WIRES, rotation="Y")
         qml.AngleEmbedding(inputs + 1, WIRES, rotation="Z")
         operation(inputs, weights)
         qml.BasicEntanglerLayers(weights[-4:][None], WIRES)
-        return qml.probs(WIRES)
+        return measure()
 
     return circuit
 
@@ -94,6 +105,13 @@ def test_gradients_survive_angles_of_zero(agree, name):
     agree(circuit, {"weights": 20}, torch.rand(2, 4, dtype=torch.float64), tolerance=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:Casting complex")
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_the_state_keeps_its_global_phase(agree, name):
+    inputs = torch.rand(2, 4, dtype=torch.float64)
+    agree(around(OPERATIONS[name], qml.state), {"weights": 20}, inputs, wires=4, tolerance=1e-6)
+
+
 def test_fixed_states(agree):
     def circuit(inputs, weights):
         qml.BasisState(np.array([1, 0]), [4, 5])
@@ -104,58 +122,6 @@ def test_fixed_states(agree):
         return [qml.expval(qml.Y(wire)) for wire in range(6)]
 
     agree(circuit, {"weights": (2, 6, 3)}, torch.rand(3, 1), torch.rand(3, 1))
-
-
-def z():
-    return qml.expval(qml.Z(0))
-
-
-@pytest.mark.parametrize(
-    ("body", "message"),
-    [
-        (lambda x, w: (qml.DepolarizingChannel(0.1, 0), z())[1], "DepolarizingChannel cannot be run"),
-        (lambda x, w: (qml.cond(qml.measure(0), qml.X)(1), z())[1], "MidMeasure"),
-        (
-            lambda x, w: (qml.QubitUnitary(torch.matrix_exp(1j * w.diag()), 0), z())[1],
-            "QubitUnitary has a matrix",
-        ),
-        (lambda x, w: (qml.H(0), qml.AmplitudeEmbedding(x, 0, normalize=True), z())[2], "must come before"),
-        (lambda x, w: (qml.RX(x[0], 0), z())[1], r"inputs\[\.\.\., i\]"),
-        (lambda x, w: (qml.H(5), z())[1], r"wires \[5\] are not on the device"),
-        (
-            lambda x, w: (qml.DoubleExcitationPlus(w[0], range(4)), z())[1],
-            "DoubleExcitationPlus cannot be run",
-        ),
-        (lambda x, w: (qml.QubitUnitary(2 * np.eye(2), 0), z())[1], "not unitary"),
-        (lambda x, w: (qml.ctrl(qml.QubitUnitary(np.tri(2), 0), 1), z())[1], "not unitary"),
-        (lambda x, w: (qml.RX(x[..., 0] + 0.3j, 0), z())[1], "complex angle"),
-        (lambda x, w: qml.var(qml.Z(0)), "var"),
-        (lambda x, w: qml.state(), "state"),
-        (lambda x, w: qml.expval(qml.Hermitian(np.eye(2), 0)), "Hermitian"),
-        (lambda x, w: qml.expval(w[0] * qml.Z(0)), "coefficient"),
-    ],
-)
-def test_what_cannot_run_is_refused_by_name(body, message):
-    qnode = qml.QNode(lambda inputs, weights: body(inputs, weights), qml.device("default.qubit", wires=2))
-    with pytest.raises(UserError, match=message):
-        hqnn.QuantumLayer(qnode, {"weights": 2})(torch.rand(3, 2))
-
-
-def test_a_device_or_transform_that_would_be_ignored_is_refused():
-    def circuit(inputs):
-        qml.RX(inputs[..., 0], 0)
-        return [z(), qml.expval(qml.X(0))]
-
-    with pytest.raises(UserError, match=r"default\.mixed would be ignored"):
-        hqnn.QuantumLayer(qml.QNode(circuit, qml.device("default.mixed", wires=1, readout_prob=0.1)), {})
-    qnode = qml.QNode(circuit, qml.device("default.qubit"))
-    with pytest.raises(UserError, match="split_non_commuting"):
-        hqnn.QuantumLayer(qml.transforms.split_non_commuting(qnode), {})(torch.rand(2, 1))
-    with pytest.raises(UserError, match="AmplitudeDamping"):
-        hqnn.QuantumLayer(qml.noise.insert(qnode, qml.AmplitudeDamping, 0.2), {})(torch.rand(2, 1))
-    inputs = torch.rand(2, 1)
-    outputs = hqnn.QuantumLayer(qml.transforms.cancel_inverses(qnode), {})(inputs)
-    torch.testing.assert_close(outputs[:, :1], inputs.cos())
 
 
 def test_a_state_too_large_for_memory_is_refused_but_a_wide_shallow_circuit_runs():

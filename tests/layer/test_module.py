@@ -85,12 +85,6 @@ def test_an_axis_of_length_one_is_kept(agree, gate, measure):
     agree(circuit, {"weights": (1,)}, torch.rand(1), torch.rand(1), wires=3)
 
 
-def test_a_distribution_that_torchlayer_would_deal_out_among_the_inputs_is_refused():
-    qnode = qml.QNode(lambda inputs: (qml.RX(inputs.sum(), 0), qml.probs(0))[1], qml.device("default.qubit"))
-    with pytest.raises(UserError, match="each of the 2 inputs"):
-        hqnn.QuantumLayer(qnode, {})(torch.rand(2, 3))
-
-
 @pytest.mark.parametrize(
     "init", [None, torch.nn.init.normal_, {"weights": torch.ones(2, 3, 3), "bias": torch.nn.init.uniform_}]
 )
@@ -136,14 +130,12 @@ def test_other_dtypes_and_an_empty_batch():
     assert not torch.autograd.grad(empty.sum(), layer.weights)[0].any()
 
 
-def test_backward_can_run_twice_but_refuses_second_derivatives_and_stale_weights():
+def test_backward_can_run_twice():
     layer = make()
     loss = layer(torch.rand(2, 3)).sum()
     torch.testing.assert_close(
         *(torch.autograd.grad(loss, layer.weights, retain_graph=True) for _ in range(2))
     )
-    with pytest.raises(UserError, match="first derivatives only"):
-        torch.autograd.grad(loss, layer.weights, create_graph=True)
 
 
 def test_a_wrong_signature_is_named():

@@ -163,8 +163,6 @@ def test_an_input_that_is_nan_spoils_its_own_row_alone(shots):
     assert outputs.isnan().any(1).tolist() == [False, True, False]
 
 
-def test_unknown_methods_and_shot_vectors_are_refused():
+def test_unknown_methods_are_refused():
     with pytest.raises(UserError, match="gradient='backprop' is not known; use one of auto, adjoint"):
         layer_of(ghz(2), {}, None, gradient="backprop")
-    with pytest.raises(UserError, match="shot vector"):
-        layer_of(ghz(2), {}, (10, 20))

@@ -1,4 +1,4 @@
-"""Transforms and subclasses around a QNode or its device are honoured or refused."""
+"""Transforms and subclasses around a QNode or its device are honoured, by the engine or by PennyLane."""
 
 import pennylane as qml
 import pytest
@@ -6,6 +6,7 @@ import torch
 
 import hqnn
 from hqnn.errors import UserError
+from hqnn.models.fallback import FallbackWarning
 
 
 def circuit(inputs, weights):
@@ -29,11 +30,6 @@ def model(gate):
 @qml.transform
 def finishing(tape, finish):
     return [tape], lambda results: finish(results[0])
-
-
-@qml.transform
-def with_shots(tape):
-    return [tape.copy(shots=10)], lambda results: results[0]
 
 
 class Tilted(qml.devices.DefaultQubit):
@@ -67,36 +63,54 @@ HONOURED = {
     "no device wires": lambda: on(qml.noise.insert(qml.device("default.qubit"), qml.RY, 0.2)),
     "subclass": lambda: on(Tilted(wires=2)),
     "transformed subclass": lambda: on(qml.noise.insert(Tilted(wires=2), qml.RY, 0.2)),
+    "damping": lambda: on(qml.noise.insert(ideal("default.mixed"), qml.AmplitudeDamping, 0.2)),
+    "damping on the QNode": lambda: qml.noise.insert(
+        on(ideal("default.mixed")), qml.AmplitudeDamping, 0.2, "all"
+    ),
+    "noise model": lambda: on(qml.add_noise(ideal("default.mixed"), model(qml.DepolarizingChannel))),
+    "noise model on the QNode": lambda: qml.add_noise(
+        on(ideal("default.mixed")), model(qml.BitFlip), level="device"
+    ),
+    "broadcast_expand": lambda: qml.transforms.broadcast_expand(on(ideal(), diff_method="parameter-shift")),
+    "batch_input": lambda: qml.batch_input(on(ideal()), argnum=0),
+    "split_non_commuting": lambda: qml.transforms.split_non_commuting(
+        qml.transforms.cancel_inverses(on(ideal()))
+    ),
 }
-REFUSED = {
-    "AmplitudeDamping": lambda: on(qml.noise.insert(ideal("default.mixed"), qml.AmplitudeDamping, 0.2)),
-    "PhaseDamping": lambda: on(qml.add_noise(ideal("default.mixed"), model(qml.PhaseDamping))),
+LEFT_TO_PENNYLANE = {
     "finishing": lambda: on(finishing(ideal(), lambda result: [2 * part for part in result])),
     "results.*finishing": lambda: finishing(on(ideal()), lambda r: r[::-1] if isinstance(r, tuple) else r),
-    "with_shots": lambda: with_shots(on(ideal())),
+    "mitigate_with_zne": lambda: qml.noise.mitigate_with_zne(
+        on(ideal()), [1, 3], qml.noise.fold_global, lambda _, r: r[0]
+    ),
     "Halved has its own execute": lambda: on(Halved(wires=2)),
     "DefaultQubit has its own execute": lambda: on(patched()),
     "Doubled has its own __call__": lambda: Doubled(circuit, ideal()),
-    "default.qutrit": lambda: on(ideal("default.qutrit")),
 }
 SHAPES = {"weights": (2, 2, 3)}
 
 
+def results_of(kind, qnode, **options):
+    torch.manual_seed(0)
+    layer = kind(qnode, SHAPES, **options)
+    outputs = torch.cat([layer(torch.rand(3, 2)) for _ in range(2)])
+    return outputs, torch.autograd.grad(outputs.square().sum(), layer.weights)
+
+
 @pytest.mark.parametrize("name", HONOURED)
-def test_what_rewrites_gates_is_honoured(name):
-    results = []
-    for kind, qnode in ((hqnn.QuantumLayer, HONOURED[name]()), (qml.qnn.TorchLayer, HONOURED[name]())):
-        torch.manual_seed(0)
-        layer = kind(qnode, SHAPES)
-        outputs = torch.cat([layer(torch.rand(3, 2)) for _ in range(2)])
-        results.append((outputs, torch.autograd.grad(outputs.square().sum(), layer.weights)))
-    torch.testing.assert_close(*results)
+def test_what_rewrites_gates_runs_on_the_engine(name):
+    ours = results_of(hqnn.QuantumLayer, HONOURED[name](), backend="native")
+    torch.testing.assert_close(ours, results_of(qml.qnn.TorchLayer, HONOURED[name]()))
 
 
-@pytest.mark.parametrize("message", REFUSED)
-def test_the_rest_is_refused_by_name(message):
+@pytest.mark.parametrize("message", LEFT_TO_PENNYLANE)
+def test_the_rest_is_left_to_pennylane_or_refused_by_name(message):
+    make = LEFT_TO_PENNYLANE[message]
+    with pytest.warns(FallbackWarning, match=message):
+        ours = results_of(hqnn.QuantumLayer, make())
+    torch.testing.assert_close(ours, results_of(qml.qnn.TorchLayer, make()))
     with pytest.raises(UserError, match=message):
-        hqnn.QuantumLayer(REFUSED[message](), SHAPES)(torch.rand(3, 2))
+        results_of(hqnn.QuantumLayer, make(), backend="native")
 
 
 @pytest.mark.parametrize("device", ["default.qubit", "default.mixed", "lightning.qubit"])

@@ -1,0 +1,222 @@
+"""Gates on a jet: a state together with its mixed derivatives along some directions.
+
+Part p of a jet is the derivative along those directions whose bits are set in p, so part 0 is the state. A
+product's part p is the sum, over the ways to split p in two, of the factors' parts.
+"""
+
+from typing import Any, NamedTuple
+
+from hqnn.engine.jit import inlined, routine
+from hqnn.engine.kernels.arithmetic import load_row, store_row, times
+from hqnn.engine.lanes import Pointer, Vector, advance, fma, load, parity, skip, splat, store
+
+Turn = tuple[Vector, Vector, Vector, Vector]  # w, x, y and z of the matrix w - i(xX + yY + zZ)
+
+
+class Jet(NamedTuple):
+    """What the kernel keeps for one vector of inputs."""
+
+    order: int  # the number of directions
+    wanted: int  # bit p is set if part p of the gradient is needed
+    stride: int  # vectors from one part of a state to the next
+    n_gates: int
+    state: Pointer
+    adjoint: Pointer
+    angles: Pointer  # each gate's, then its speed along each direction
+    cosines: Pointer  # of half the angles
+    sines: Pointer
+    slopes: Pointer  # for each part, each gate's
+    spare: Pointer
+    axes: Pointer
+    moved: Pointer  # for each gate, a bit for each direction that changes it
+
+
+@inlined
+def _pair(index: int, mask: int, flip: int) -> tuple[int, int]:
+    """The `index`-th two rows that differ in one wire alone, first the one where it is 0."""
+    row = index + (index & -(flip & -flip))  # a 0 is put in at the lowest bit of `flip`
+    row ^= flip * parity(row & mask)
+    return row, row ^ flip
+
+
+@inlined
+def _turned(turn: Turn, source: Pointer, zero: int, one: int) -> Turn:
+    (w, x, y, z), (a, b), (c, d) = turn, load_row(source, zero), load_row(source, one)
+    return (
+        fma(w, a, fma(z, b, fma(x, d, -(y * c)))),
+        fma(w, b, -fma(z, a, fma(x, c, y * d))),
+        fma(w, c, fma(y, a, fma(x, b, -(z * d)))),
+        fma(w, d, fma(y, b, fma(z, c, -(x * a)))),
+    )
+
+
+@routine
+def _turn(jet: Jet, states: Pointer, step: Any, turn: Turn) -> None:
+    pairs, mask, flip = 1 << (step[1] - 1), step[4], step[5]
+    for part in range(1 << jet.order):
+        state = advance(states, part * jet.stride)
+        for index in range(pairs):
+            zero, one = _pair(index, mask, flip)
+            a, b, c, d = _turned(turn, state, zero, one)
+            store_row(state, zero, (a, b))
+            store_row(state, one, (c, d))
+
+
+@routine
+def _move(jet: Jet, states: Pointer, step: Any, gate: int, factor: float) -> None:
+    """What a rotation adds to the derivatives, since its angle changes along the directions."""
+    pairs, mask, flip, nothing = 1 << (step[1] - 1), step[4], step[5], splat(states, 0.0)
+    for direction in range(jet.order):
+        speed = load(jet.angles, (direction + 1) * jet.n_gates + gate) * splat(states, factor)
+        turn = _about(jet.axes[gate], nothing, speed)
+        for part in range(1 << jet.order):
+            if (part & jet.moved[gate]) >> direction & 1:
+                source = advance(states, (part ^ 1 << direction) * jet.stride)
+                target = advance(states, part * jet.stride)
+                for index in range(pairs):
+                    zero, one = _pair(index, mask, flip)
+                    a, b, c, d = _turned(turn, source, zero, one)
+                    (e, f), (g, h) = load_row(target, zero), load_row(target, one)
+                    store_row(target, zero, (a + e, b + f))
+                    store_row(target, one, (c + g, d + h))
+
+
+@inlined
+def _about(axis: int, cos: Vector, sin: Vector) -> Turn:
+    zero = splat(cos, 0.0)
+    return cos, sin if axis == 0 else zero, sin if axis == 1 else zero, sin if axis == 2 else zero
+
+
+@routine
+def _product(jet: Jet, first: int, stop: int) -> Turn:
+    zero = splat(jet.sines, 0.0)
+    w, x, y, z = splat(zero, 1.0), zero, zero, zero
+    for gate in range(first, stop):
+        a, b, c, d = _about(jet.axes[gate], load(jet.cosines, gate), load(jet.sines, gate))
+        w, x, y, z = (
+            a * w - b * x - c * y - d * z,
+            a * x + b * w + c * z - d * y,
+            a * y + c * w + d * x - b * z,
+            a * z + d * w + b * y - c * x,
+        )
+    return w, x, y, z
+
+
+@routine
+def turns(jet: Jet, step: Any) -> None:
+    """Neighbouring rotations that no direction changes take one pass together."""
+    first = step[2]
+    for gate in range(step[2], step[3]):
+        if gate + 1 == step[3] or jet.moved[gate] or jet.moved[gate + 1]:
+            _turn(jet, jet.state, step, _product(jet, first, gate + 1))
+            _move(jet, jet.state, step, gate, 0.5)
+            first = gate + 1
+
+
+@routine
+def turns_back(jet: Jet, step: Any) -> None:
+    stop = step[3]
+    for gate in range(step[3] - 1, step[2] - 1, -1):
+        if gate == step[2] or jet.moved[gate] or jet.moved[gate - 1]:
+            for part in range(1 << jet.order):
+                if jet.wanted >> part & 1:
+                    _note_slopes(jet, step, gate, stop, part)
+            w, x, y, z = _product(jet, gate, stop)
+            for states in (jet.state, jet.adjoint):
+                _move(jet, states, step, gate, -0.5)
+                _turn(jet, states, step, (w, -x, -y, -z))
+            stop = gate
+
+
+@routine
+def _note_slopes(jet: Jet, step: Any, first: int, stop: int, part: int) -> None:
+    """Im⟨adjoint|σ|state⟩ is twice the last gate's slope. For earlier ones it turns as a Bloch vector."""
+    pairs, mask, flip = 1 << (step[1] - 1), step[4], step[5]
+    x = y = z = splat(jet.state, 0.0)
+    for share in range(part + 1):
+        if share & part == share:
+            adjoint = advance(jet.adjoint, share * jet.stride)
+            state = advance(jet.state, (part ^ share) * jet.stride)
+            for index in range(pairs):
+                zero, one = _pair(index, mask, flip)
+                (a, b), (c, d) = load_row(adjoint, zero), load_row(adjoint, one)
+                (e, f), (g, h) = load_row(state, zero), load_row(state, one)
+                x = x + fma(a, h, fma(c, f, -fma(b, g, d * e)))
+                y = y + fma(c, e, fma(d, f, -fma(a, g, b * h)))
+                z = z + fma(a, f, fma(d, g, -fma(b, e, c * h)))
+    for gate in range(stop - 1, first - 1, -1):
+        axis, half_cos, half_sin = jet.axes[gate], load(jet.cosines, gate), load(jet.sines, gate)
+        slope = x if axis == 0 else y if axis == 1 else z
+        store(jet.slopes, part * jet.n_gates + gate, slope * splat(x, 0.5))
+        cos, sin = half_cos * half_cos - half_sin * half_sin, (half_sin + half_sin) * half_cos
+        if axis == 0:
+            y, z = times(y, z, cos, -sin)
+        elif axis == 1:
+            z, x = times(z, x, cos, -sin)
+        else:
+            x, y = times(x, y, cos, -sin)
+
+
+@routine
+def signs(jet: Jet, states: Pointer, step: Any) -> None:
+    for part in range(1 << jet.order):
+        state = advance(states, part * jet.stride)
+        for row in range(1 << step[1]):
+            sign = splat(state, 1 - 2 * (parity(row & step[4]) & parity(row & step[5])))
+            real, imag = load_row(state, row)
+            store_row(state, row, (sign * real, sign * imag))
+
+
+@inlined
+def _is_corner(row: int, masks: Pointer, n_wires: int) -> bool:
+    """Whether all of a matrix's wires are 0 in this row."""
+    found = 0
+    for wire in range(n_wires):
+        found |= parity(row & masks[wire])
+    return found == 0
+
+
+@routine
+def multiply(jet: Jet, states: Pointer, step: Any, integers: Pointer, back: int) -> None:
+    """By a matrix, or with `back` by its conjugate transpose."""
+    masks, size = skip(integers, step[4]), 1 << step[5]
+    offsets, sign = skip(masks, step[5]), splat(states, 1 - 2 * back)
+    down, across = (1, size) if back else (size, 1)
+    for part in range((1 << jet.order) - 1, -1, -1):
+        for row in range(1 << step[1]):
+            if not _is_corner(row, masks, step[5]):
+                continue
+            for out in range(size):
+                real = imag = splat(states, 0.0)
+                for term in range(jet.order + 1):  # the matrix itself, then its speed along each direction
+                    bit = 1 << term >> 1
+                    if part & bit == bit:
+                        entries = advance(jet.angles, term * jet.n_gates + step[2])
+                        source = advance(states, (part ^ bit) * jet.stride)
+                        for given in range(size):
+                            a, b = load_row(entries, out * down + given * across)
+                            c, d = load_row(source, row ^ offsets[given])
+                            c, d = times(c, d, a, sign * b)
+                            real, imag = real + c, imag + d
+                store_row(jet.spare, out, (real, imag))
+            for out in range(size):
+                store_row(advance(states, part * jet.stride), row ^ offsets[out], load_row(jet.spare, out))
+
+
+@routine
+def note_entry_slopes(jet: Jet, step: Any, integers: Pointer) -> None:
+    """From the state before a matrix and the adjoint after it."""
+    masks, size = skip(integers, step[4]), 1 << step[5]
+    offsets = skip(masks, step[5])
+    for part in range(1 << jet.order):
+        slopes = advance(jet.slopes, part * jet.n_gates + step[2])
+        for share in range(part + 1 if jet.wanted >> part & 1 else 0):
+            adjoint = advance(jet.adjoint, share * jet.stride)
+            state = advance(jet.state, (part ^ share) * jet.stride)
+            for row in range(1 << step[1] if share & part == share else 0):
+                for out in range(size if _is_corner(row, masks, step[5]) else 0):
+                    a, b = load_row(adjoint, row ^ offsets[out])
+                    for given in range(size):
+                        c, d = load_row(state, row ^ offsets[given])
+                        (c, d), (e, f) = times(a, b, c, -d), load_row(slopes, out * size + given)
+                        store_row(slopes, out * size + given, (c + e, d + f))

@@ -1,0 +1,214 @@
+"""The kernel that takes a jet through a plan and back, one vector of inputs at a time."""
+
+import numpy as np
+
+from hqnn.engine.jets.gates import Jet, multiply, note_entry_slopes, signs, turns, turns_back
+from hqnn.engine.jets.plan import MATRIX, SIGNS, TURNS, JetPlan
+from hqnn.engine.jit import kernel, routine
+from hqnn.engine.kernels.arithmetic import cos_sin, load_row, store_row
+from hqnn.engine.kernels.replay import from_lanes, to_lanes
+from hqnn.engine.lanes import (
+    Pointer,
+    advance,
+    aligned,
+    clear,
+    data,
+    fma,
+    load,
+    parity,
+    skip,
+    splat,
+    store,
+    width,
+)
+
+_GAP = 10  # vectors between a state's parts, which keeps them off each other's cache sets
+
+
+def scratch_vectors(plan: JetPlan, order: int, n_columns: int, n_outputs: int) -> int:
+    """How many vectors of `scratch` one call of `run_jets` needs, alignment included."""
+    stride, n_gates = (2 << plan.bits) + _GAP, len(plan.axes)
+    states = 2 + int((plan.steps[:, 0] == MATRIX).sum())
+    return ((states * stride + n_gates) << order) + (order + 3) * n_gates + stride + n_columns + n_outputs + 2
+
+
+@kernel
+def run_jets(
+    points: np.ndarray,
+    weights: np.ndarray,
+    values: np.ndarray,
+    gradients: np.ndarray,
+    scratch: np.ndarray,
+    moved: np.ndarray,
+    wanted_values: int,
+    wanted_gradients: int,
+    start: int,
+    stop: int,
+    steps: np.ndarray,
+    integers: np.ndarray,
+    axes: np.ndarray,
+    constants: np.ndarray,
+    first_terms: np.ndarray,
+    columns: np.ndarray,
+    coefficients: np.ndarray,
+    parities: np.ndarray,
+    outcomes: np.ndarray,
+    bits: int,
+    n_angle_columns: int,
+    gives_state: bool,
+) -> None:
+    """Run inputs `start` to `stop`. `points` is (1 + directions, batch, columns), the parameters first.
+
+    It fills those parts of `values`, (parts, batch, outputs), whose bits are set in `wanted_values`, and so
+    of `gradients`, (parts, batch, columns). These are the gradients of the values, weighted by `weights`.
+    """
+    (order, batch, n_columns), n_outputs, n_gates = points.shape, values.shape[2], len(axes)
+    order, stride, n_amplitudes = order - 1, (2 << bits) + _GAP, n_columns - n_angle_columns
+    size, state = stride << order, aligned(scratch)
+    spare = advance(state, 2 * size)
+    given = advance(spare, stride)
+    outputs = advance(given, n_columns)
+    cosines = advance(outputs, n_outputs)
+    angles = advance(cosines, 2 * n_gates)
+    slopes = advance(angles, (order + 1) * n_gates)
+    jet = Jet(
+        order, wanted_gradients, stride, n_gates, state, advance(state, size),
+        angles, cosines, advance(cosines, n_gates), slopes, spare, data(axes), data(moved),
+    )  # fmt: skip
+    for first in range(start, stop, width(points)):
+        inputs, saved = min(width(points), stop - first), advance(slopes, n_gates << order)
+        clear(state, size)
+        store(state, 0, splat(state, 1.0))
+        moved[:] = 0
+        for term in range(order + 1):
+            to_lanes(given, n_columns, skip(data(points), (term * batch + first) * n_columns), inputs)
+            bit = 1 << term >> 1
+            _copy(advance(given, n_angle_columns), advance(state, bit * stride), n_amplitudes)
+            for gate in range(n_gates):
+                angle = splat(state, 0.0 if term else constants[gate])
+                for at in range(first_terms[gate], first_terms[gate + 1]):
+                    angle = fma(splat(state, coefficients[at]), load(given, columns[at]), angle)
+                store(angles, term * n_gates + gate, angle)
+                for lane in range(inputs if term else 0):
+                    moved[gate] |= bit * (angles[(term * n_gates + gate) * width(points) + lane] != 0)
+        for gate in range(n_gates):
+            cos, sin = cos_sin(load(angles, gate) * splat(state, 0.5))
+            store(cosines, gate, cos)
+            store(jet.sines, gate, sin)
+
+        for index in range(len(steps)):
+            step = skip(data(steps), 6 * index)
+            if step[0] == TURNS:
+                turns(jet, step)
+            elif step[0] == SIGNS:
+                signs(jet, state, step)
+            else:  # along a direction, a matrix need not stay unitary, so it cannot be undone
+                _copy(state, saved, size)
+                saved = advance(saved, size)
+                multiply(jet, state, step, data(integers), np.int64(0))
+        ending = (bits, data(parities), len(parities), data(outcomes), len(outcomes), gives_state)
+        for part in range(1 << order):
+            if wanted_values >> part & 1:
+                clear(outputs, n_outputs)
+                _read(jet, part, outputs, *ending)
+                from_lanes(outputs, n_outputs, skip(data(values), (part * batch + first) * n_outputs), inputs)
+        if not wanted_gradients:
+            continue
+
+        to_lanes(outputs, n_outputs, skip(data(weights), first * n_outputs), inputs)
+        _seed(jet, outputs, *ending)
+        clear(slopes, n_gates << order)
+        for index in range(len(steps) - 1, -1, -1):
+            step = skip(data(steps), 6 * index)
+            if step[0] == TURNS:
+                turns_back(jet, step)
+            elif step[0] == SIGNS:
+                signs(jet, state, step)
+                signs(jet, jet.adjoint, step)
+            else:
+                saved = advance(saved, -size)
+                _copy(saved, state, size)
+                note_entry_slopes(jet, step, data(integers))
+                multiply(jet, jet.adjoint, step, data(integers), np.int64(1))
+        for part in range(1 << order):
+            if wanted_gradients >> part & 1:
+                clear(given, n_angle_columns)
+                _copy(advance(jet.adjoint, part * stride), advance(given, n_angle_columns), n_amplitudes)
+                for gate in range(n_gates):
+                    slope = load(slopes, part * n_gates + gate)
+                    for at in range(first_terms[gate], first_terms[gate + 1]):
+                        so_far = load(given, columns[at])
+                        store(given, columns[at], fma(splat(state, coefficients[at]), slope, so_far))
+                from_lanes(
+                    given, n_columns, skip(data(gradients), (part * batch + first) * n_columns), inputs
+                )
+
+
+@routine
+def _read(
+    jet: Jet,
+    part: int,
+    outputs: Pointer,
+    bits: int,
+    parities: Pointer,
+    n_parities: int,
+    outcomes: Pointer,
+    n_marginals: int,
+    gives_state: bool,
+) -> None:
+    if gives_state:
+        for row in range(1 << bits):
+            (a, b), (c, d) = (
+                load_row(advance(jet.state, part * jet.stride), row),
+                load_row(outputs, outcomes[row]),
+            )
+            store_row(outputs, outcomes[row], (a + c, b + d))
+        return
+    for row in range(1 << bits):
+        probability = splat(outputs, 0.0)
+        for share in range(part + 1):
+            if share & part == share:
+                a, b = load_row(advance(jet.state, share * jet.stride), row)
+                c, d = load_row(advance(jet.state, (part ^ share) * jet.stride), row)
+                probability = probability + fma(a, c, b * d)
+        for column in range(n_parities):
+            sign = splat(outputs, 1 - 2 * parity(row & parities[column]))
+            store(outputs, column, fma(sign, probability, load(outputs, column)))
+        for marginal in range(n_marginals):
+            column = outcomes[(marginal << bits) + row]
+            store(outputs, column, load(outputs, column) + probability)
+
+
+@routine
+def _seed(
+    jet: Jet,
+    weights: Pointer,
+    bits: int,
+    parities: Pointer,
+    n_parities: int,
+    outcomes: Pointer,
+    n_marginals: int,
+    gives_state: bool,
+) -> None:
+    """Start the adjoint as the gradient of the weighted outputs with respect to the final state."""
+    if gives_state:
+        clear(jet.adjoint, jet.stride << jet.order)
+        for row in range(1 << bits):
+            store_row(jet.adjoint, row, load_row(weights, outcomes[row]))
+        return
+    for row in range(1 << bits):
+        weight = splat(weights, 0.0)
+        for column in range(n_parities):
+            weight = weight + splat(weights, 1 - 2 * parity(row & parities[column])) * load(weights, column)
+        for marginal in range(n_marginals):
+            weight = weight + load(weights, outcomes[(marginal << bits) + row])
+        weight = weight + weight
+        for part in range(1 << jet.order):
+            real, imag = load_row(advance(jet.state, part * jet.stride), row)
+            store_row(advance(jet.adjoint, part * jet.stride), row, (weight * real, weight * imag))
+
+
+@routine
+def _copy(source: Pointer, target: Pointer, vectors: int) -> None:
+    for index in range(vectors):
+        store(target, index, load(source, index))

@@ -130,6 +130,10 @@ class TrialConfig(Section):
         return self.model.quantum and self.control != "classical"
 
     @property
+    def uses_hardware(self) -> bool:
+        return any(each.is_hardware for each in (self.backend, *self.conditions.values()))
+
+    @property
     def is_tuned(self) -> bool:
         """Whether fitting tries `tuning` settings and keeps the one that validates best."""
         return self.control == "tuned" or not self.model.descends

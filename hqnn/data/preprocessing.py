@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from zipfile import BadZipFile
 
 import numpy as np
@@ -94,7 +94,7 @@ class Preprocessor:
             "scaling": self.scaling,
         }
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path | BinaryIO) -> None:
         arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
         description = self.describe() | {"encoder": asdict(self.encoder)}
         np.savez(path, description=json.dumps(description), **arrays)

@@ -30,6 +30,10 @@ class Objective(nn.Module):
         """The samples that the model is trained and judged on."""
         return np.arange(len(labels))
 
+    def ranked(self, outputs: Tensor, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `judged`, for metrics that read only each row's top class."""
+        return self.judged(outputs, labels)
+
     def judged(self, outputs: Tensor, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The labels and the scores that the metrics are taken of."""
         return labels, self.scores(outputs).numpy(force=True)
@@ -50,6 +54,9 @@ class Logits(Objective):
 
     def scores(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)
+
+    def ranked(self, outputs: Tensor, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return labels, outputs.numpy(force=True)
 
 
 class Value(Objective):

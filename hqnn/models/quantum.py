@@ -1,10 +1,12 @@
 """The configured circuit as a building block of models."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 import pennylane as qml
 import torch
+from cachetools import LRUCache, cached
 from torch import Tensor, nn
 
 from hqnn.backends.configured import make_backend
@@ -29,11 +31,12 @@ class CircuitBlock(nn.Module):
 
     def __init__(self, config: CircuitSetup, n_features: int, inputs_per_sample: int = 1) -> None:
         super().__init__()
-        self.function = CircuitFunction(config, n_features)
+        is_own = config.circuit.function or config.encoding.function
+        qnode = _qnode(config, n_features) if is_own else copy(_built_in_qnode(config, n_features))
+        self.function: CircuitFunction = qnode.func
         self.shape, self.inputs_per_sample = (n_features,), inputs_per_sample
-        shots = None if config.shots == "exact" else config.shots
         self.layer = QuantumLayer(
-            qml.QNode(self.function, qml.device("default.qubit", wires=config.qubits, seed=0), shots=shots),
+            qnode,
             {"weights": self.function.ansatz.shape},
             self.function.initialise,
             backend=make_backend(config.backend),
@@ -53,6 +56,16 @@ class CircuitBlock(nn.Module):
         shape = (samples * self.inputs_per_sample, self.function.n_features)
         weights = next(self.parameters())
         return self.function.encoding.prepare(torch.full(shape, value, device=weights.device))
+
+
+def _qnode(config: CircuitSetup, n_features: int) -> qml.QNode:
+    device = qml.device("default.qubit", wires=config.qubits, seed=0)
+    return qml.QNode(
+        CircuitFunction(config, n_features), device, shots=None if config.shots == "exact" else config.shots
+    )
+
+
+_built_in_qnode = cached(LRUCache(16), key=lambda *arguments: repr(arguments))(_qnode)
 
 
 def circuit_block(config: CircuitSetup, n_features: int, inputs_per_sample: int = 1) -> nn.Module:

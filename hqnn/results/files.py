@@ -1,10 +1,11 @@
 """Writing files so that a crash leaves the old content or the new, and reading our JSON back."""
 
-import glob
 import json
+import os
+import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from hqnn.errors import UserError
 from hqnn.results.record import FORMAT_VERSION
 
 UNIQUE_NAME = "[0-9a-f]" * 32  # matches uuid4().hex
+_PARTIAL = re.compile(rf"\.(.+)\.{UNIQUE_NAME}")
+_encode = json.JSONEncoder(default=lambda value: value.tolist()).encode
 
 
 class StorageError(UserError):
@@ -49,8 +52,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def remove_file(path: Path) -> None:
     """Remove a file that `replacing` wrote, with what a killed writer of it left."""
-    for each in (path, *path.parent.glob(f".{glob.escape(path.name)}.{UNIQUE_NAME}")):
-        each.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        for name in os.listdir(path.parent):  # noqa: PTH208  (glob would compile a pattern for each trial)
+            if path.name in (name, (partial := _PARTIAL.fullmatch(name)) and partial[1]):
+                path.with_name(name).unlink(missing_ok=True)
 
 
 def replace_file(path: Path, text: str) -> None:
@@ -60,7 +65,17 @@ def replace_file(path: Path, text: str) -> None:
 
 def to_json(content: dict[str, Any]) -> str:
     """A versioned JSON document. NumPy scalars and arrays become plain numbers and lists."""
-    return json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1, default=lambda x: x.tolist())
+    entries = {"format_version": FORMAT_VERSION, **content}.items()
+    return "{\n" + ",\n".join(f" {_encode(key)}: {_in_lines(value)}" for key, value in entries) + "\n}"
+
+
+def _in_lines(value: Any) -> str:
+    """One line for each item. json's own indenting takes its slow encoder, longer than some trials train."""
+    if isinstance(value, dict) and value:
+        return "{\n  " + ",\n  ".join(_encode({key: item})[1:-1] for key, item in value.items()) + "\n }"
+    if isinstance(value, list) and value:
+        return "[\n  " + ",\n  ".join(map(_encode, value)) + "\n ]"
+    return _encode(value)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from hqnn.errors import UserError
+from hqnn.results.compact import Compactor
 from hqnn.results.files import UNIQUE_NAME, NewerFormatError, read_json, to_json, writing
 from hqnn.results.ownership import content_hash, names_beside, warn_name_taken
 from hqnn.results.predictions import Predictions, predictions_name
@@ -119,7 +120,7 @@ def _commit(
         for path in staged.iterdir():
             written = path.read_bytes()
             sizes[path.name], hashes[path.name] = len(written), content_hash(written)
-        text = to_json({**record, "files": sizes, "hashes": hashes})
+        text = to_json({**record, "epochs": list(record.get("epochs", ())), "files": sizes, "hashes": hashes})
         (staged / RECORD_FILE).write_text(text, encoding="utf-8")
         folder.parent.mkdir(exist_ok=True)
         staged.rename(folder / _NEXT if exists else folder)
@@ -247,9 +248,9 @@ def read_trained(folder: Path) -> TrialRecord:
     return record
 
 
-def read_trials(study_dir: Path) -> tuple[list[TrialRecord], list[str]]:
+def read_trials(study_dir: Path, compact: bool = False) -> tuple[list[TrialRecord], list[str]]:
     """A study's sound trials, oldest first, and a message for each damaged one. Ignores users' folders."""
-    records, damaged = [], []
+    records, damaged, compactor = [], [], Compactor()
     for folder in sorted((study_dir / "trials").glob("[!.]*/")):
         try:
             record = read_trial(folder)
@@ -258,7 +259,7 @@ def read_trials(study_dir: Path) -> tuple[list[TrialRecord], list[str]]:
                 damaged.append(f"{error} It is left out; the sweep's command trains it again.")
             continue
         if record.trial_id == folder.name:
-            records.append(record)
+            records.append(compactor(record) if compact else record)
         elif not trial_dir(study_dir, record.trial_id).exists():
             damaged.append(f"{folder} is a renamed copy of trial {record.trial_id}. It is left out.")
     return sorted(records, key=lambda record: record.finished), damaged

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from hqnn.config.keys import REPEAT_KEYS, SOURCE_KEYS
@@ -44,6 +45,10 @@ class Study:
 
         New data or code outdates all that used the old, so that no mean holds both, run again or not.
         """
+        return self._outdated
+
+    @cached_property
+    def _outdated(self) -> dict[str, str]:
         asked = {trial_id: launch.started for launch in self.launches for trial_id in launch.trial_ids}
         # Asking for a finished trial again makes it current, as when an edit to the data is undone.
         ordered = sorted(self.trials, key=lambda t: max(t.finished, asked.get(t.trial_id, 0.0)))
@@ -55,6 +60,8 @@ class Study:
             having = [each for each in ordered if kind in each.fingerprints]
             if kind in _OF_GATES:
                 having = [each for each in having if "hqnn" not in each.fingerprints]
+            if len({each.fingerprints[kind] for each in having}) < 2:
+                return
             versions = {t.trial_id: (kin(params[t.trial_id]), t.fingerprints[kind]) for t in having}
             allowed = set(dict(versions.values()).items())
             if kind in _OF_GATES:
@@ -70,15 +77,23 @@ class Study:
         for kind, reason in (_OF_CODE | {kind: kind for kind in _OF_GATES}).items():
             compare(_configuration, kind, reason)
         # Format 1 has no fingerprint of hqnn and names no metric, so any later trial of its kind replaces it.
-        later = {_configuration(params[t.trial_id], "metric") for t in ordered if "hqnn" in t.fingerprints}
-        for trial in ordered:
-            if "hqnn" not in trial.fingerprints and _configuration(params[trial.trial_id]) in later:
+        first = [trial for trial in ordered if "hqnn" not in trial.fingerprints]
+        later = {
+            _configuration(params[t.trial_id], "metric")
+            for t in ordered
+            if first and "hqnn" in t.fingerprints
+        }
+        for trial in first:
+            if _configuration(params[trial.trial_id]) in later:
                 reasons.setdefault(trial.trial_id, "hqnn")
         compare(lambda own: _chosen(own, [key for key in own if _NAMES_CODE.search(key)]), "own_code", "code")
-        newest = {_chosen(trial.params, trial.params): trial for trial in ordered}
-        for trial in ordered:
-            if newest[_chosen(trial.params, trial.params)] is not trial:
+        seen = set()
+        for trial in reversed(ordered):
+            if (
+                settings := repr(sorted(item for item in trial.params.items() if item[1] is not None))
+            ) in seen:
                 reasons.setdefault(trial.trial_id, "settings")
+            seen.add(settings)
         return reasons
 
     def _asked_beside(self, newest: set[_Version], versions: dict[str, _Version]) -> set[_Version]:
@@ -118,8 +133,8 @@ def varying_keys(trials: Sequence[TrialRecord]) -> list[str]:
     return [key for key, seen in values.items() if len(seen) > 1]
 
 
-def read_study(folder: Path | str) -> Study:
-    """Read a study folder, finished or not."""
+def read_study(folder: Path | str, *, compact: bool = False) -> Study:
+    """Read a study folder, finished or not. `compact` records share their parts, and must not be changed."""
     folder = Path(folder)
     launches = read_launches(folder) if folder.is_dir() else []
     if not launches and not (folder / "trials").is_dir():
@@ -128,7 +143,7 @@ def read_study(folder: Path | str) -> Study:
         raise UserError(
             f"{folder} is not a study folder, which is <output_dir>/<study> and holds trials/.{hint}"
         )
-    trials, damaged = read_trials(folder)
+    trials, damaged = read_trials(folder, compact)
     return Study(folder, trials, launches, damaged)
 
 

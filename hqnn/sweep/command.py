@@ -1,6 +1,7 @@
 """Running overrides, for the command line and for Python."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -87,7 +88,7 @@ def run_trial(*overrides: str, config_dir: Path | str | None = None) -> "TrialRe
         raise RuntimeError(f"Trial {asked[0].trial_id} failed: {asked[0].error}") from next(
             iter(outcome.errors), None
         )
-    return asked[0]
+    return replace(asked[0], epochs=list(asked[0].epochs))
 
 
 def _require_one(trials: int) -> None:

@@ -144,15 +144,17 @@ class Sweep:
             list(settings.mean_over),
         )
         record_launch(study_dir, launch)
-        stored = read_study(study_dir)
+        stored = read_study(study_dir, compact=True)
         stored.warn_of_damage()
         views, optuna_view = StudyViews(stored, run_tags), OptunaView(stored, boards, settings.storage)
 
         def on_start(trial: PlannedTrial) -> None:
             self._callbacks.start_job(trial.trial_id, trial.config, study_dir)
 
-        def on_finish(record: TrialRecord) -> None:
+        def on_result(record: TrialRecord) -> None:
             self._callbacks.end_job(record, describe(record.params, self._swept).split())
+
+        def on_finish(record: TrialRecord) -> None:
             if record.state == "failed":  # its folder may hold an earlier, complete result
                 record = read_trial(trial_dir(study_dir, record.trial_id))
             views.add(record)
@@ -173,6 +175,7 @@ class Sweep:
                 settings,
                 pruning,
                 on_start,
+                on_result,
                 on_finish,
                 progress,
             ).run()

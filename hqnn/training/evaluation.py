@@ -50,7 +50,9 @@ class Judge:
 
     def curves(self, outputs: Tensor, losses: list[float], metrics: list[Metric]) -> list[dict[str, float]]:
         """The same for each epoch, from its loss and its outputs for the judged rows."""
-        labels, scores = self.model.objective.judged(outputs.flatten(0, 1), self.labels[self.rows])
+        objective = self.model.objective
+        read = objective.ranked if all(metric.reads_winner for metric in metrics) else objective.judged
+        labels, scores = read(outputs.flatten(0, 1), self.labels[self.rows])
         stacked = scores.reshape(len(losses), len(labels), *scores.shape[1:])
         scored = self.model.task.scored_each(self.part, labels, stacked, metrics)
         return [{f"{self.part}_loss": loss, **each} for loss, each in zip(losses, scored, strict=True)]

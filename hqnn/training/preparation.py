@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 
 from hqnn.backends.configured import make_backend
 from hqnn.config import TrialConfig, canonical_config, flat_params
 from hqnn.config.models import OwnModelConfig
+from hqnn.config.user_code import references
 from hqnn.config.user_files import ChangedError
 from hqnn.data import Splits, load_splits
 from hqnn.digest import digest
@@ -57,30 +60,13 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     config = resolved(config, splits.usual_metric, splits.needs_balance)
     _check_metric(config, splits)
     params, fingerprints = flat_params(config), dict(splits.fingerprints)
-    with own_code(config) as files:
-        model = untrained_model(config, splits)
-        code = identify_code(config, model, files)
+    code, gradient, circuit, trained, evaluated, shapes = _examined(config, splits)
     fingerprints |= code.fingerprints | {"hqnn": hqnn_fingerprint(config)}
-
-    trained: list[Load] = []
-    evaluated: list[Load] = []
     if config.has_circuit:
-        from hqnn.training.model_circuits import ModelCircuits
-
-        circuits = ModelCircuits(model, fingerprints.get("code"))
-        trained = circuits.loads(config)
-        evaluated = [
-            load for each in config.conditions.values() for load in circuits.loads(on_backend(config, each))
-        ]
-        params["gradient"] = circuits.gradient
-        fingerprints["circuit"] = circuits.fingerprint
+        params["gradient"], fingerprints["circuit"] = gradient, circuit
         if calibration := make_backend(config.backend).identity():
             fingerprints["calibration"] = digest(calibration)
-    elif isinstance(config.model, OwnModelConfig):
-        with seeded(config.seed, Stream.PROBE):
-            _try_forward(model, splits)
 
-    shapes = [parameter.shape for parameter in model.parameters()]
     n_weights = sum(map(math.prod, shapes))
     needed = estimate_bytes(splits, n_weights, trained + evaluated)
     if needed > (memory := total_bytes()):
@@ -95,6 +81,50 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     seconds = estimate_seconds(config, splits, n_weights, trained, evaluated)
     calibrations = {label: digest(make_backend(each).identity()) for label, each in config.conditions.items()}
     return PreparedTrial(trial_id, config, params, seconds, needed, fingerprints, calibrations, code)
+
+
+class _Examined(NamedTuple):
+    """An untrained model: its circuits' method, fingerprint and loads, and the shapes of its weights."""
+
+    code: OwnCode
+    gradient: str
+    circuit: str
+    trained: list[Load]
+    evaluated: list[Load]
+    shapes: list[torch.Size]
+
+
+_built_in: LRUCache[str, _Examined] = LRUCache(1024)
+
+
+def _examined(config: TrialConfig, splits: Splits) -> _Examined:
+    """Seeds, rates and rows change nothing here, unless the user's code has a part."""
+    if references(config) or config.uses_hardware:
+        return _examine(config, splits)
+    sample = splits.train.features.shape[1:], len(splits.task.classes), config.data.size is None
+    if (key := repr((config.model, config.circuit_setup, config.eval_backend, sample))) not in _built_in:
+        _built_in[key] = _examine(config, splits)
+    return _built_in[key]
+
+
+def _examine(config: TrialConfig, splits: Splits) -> _Examined:
+    with own_code(config) as files:
+        model = untrained_model(config, splits)
+        code = identify_code(config, model, files)
+    if not config.has_circuit:
+        if isinstance(config.model, OwnModelConfig):
+            with seeded(config.seed, Stream.PROBE):
+                _try_forward(model, splits)
+        return _Examined(code, "", "", [], [], [each.shape for each in model.parameters()])
+    from hqnn.training.model_circuits import ModelCircuits
+
+    circuits = ModelCircuits(model, code.fingerprints.get("code"))
+    trained = circuits.loads(config)
+    evaluated = [
+        load for each in config.conditions.values() for load in circuits.loads(on_backend(config, each))
+    ]
+    shapes = [parameter.shape for parameter in model.parameters()]
+    return _Examined(code, circuits.gradient, circuits.fingerprint, trained, evaluated, shapes)
 
 
 def missing_evaluations(prepared: PreparedTrial, record: TrialRecord) -> list[str]:

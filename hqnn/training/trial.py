@@ -2,10 +2,12 @@
 
 import time
 from dataclasses import asdict, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 from torch import Tensor
 
 from hqnn.config import TrialConfig
@@ -105,7 +107,7 @@ def _train(
     if not progress.pruned:
         with repeatable_threads(threads):
             files[WEIGHTS_FILE] = weights_bytes(model, prepared.code.source)
-        files[preprocessing.FILE_NAME] = splits.preprocessor.save
+        files[preprocessing.FILE_NAME] = _preprocessing_bytes(prepared.fingerprints["data"], splits)
     if late := read.unexpected():
         facts["files_read"] = late
     if config.has_circuit:
@@ -131,6 +133,12 @@ def _train(
     write_trial(study_dir, record, predictions, drawing=drawing, files=files)
     checkpoint.remove()
     return record
+
+
+@cached(LRUCache(2**24, getsizeof=len), key=lambda fingerprint, _: fingerprint)
+def _preprocessing_bytes(fingerprint: str, splits: Splits) -> bytes:
+    splits.preprocessor.save(content := BytesIO())
+    return content.getvalue()
 
 
 def _share_traces(model: Model, prepared: PreparedTrial) -> None:

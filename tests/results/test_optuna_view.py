@@ -7,6 +7,7 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 
@@ -55,8 +56,8 @@ def by_circuit(objectives=SCORE):
         for record in study.trials:
             group = [t for t in study.trials if t.params["circuit"] == record.params["circuit"]]
             values = [mean(t.metrics[name] for t in group) for name in objectives]
-            curve = {1: record.metrics["val_accuracy"]}
-            entry = Entry(record, values, not record.is_control, curve, {"error": record.error})
+            record = replace(record, epochs=[{"val_accuracy": record.metrics["val_accuracy"]}])
+            entry = Entry(record, values, not record.is_control, "val_accuracy", {"error": record.error})
             found[record.params.get("data", "moons")].append(entry)
         return [Board(data, data, objectives, entries) for data, entries in found.items()]
 

@@ -101,9 +101,16 @@ class Tables:
         )
         for table, pairs in (("params", run.logged_params()), ("tags", tags)):
             db.executemany(_PUT_PAIR.format(table), [(*pair, run_id) for pair in pairs.items()])
-        points = [(name, *point, run_id) for name, curve in run.logged_curves().items() for point in curve]
-        db.executemany(_PUT_POINT.format("metrics"), points)
-        db.execute(_FIND_LATEST, (run_id,))
+        curves = run.logged_curves().items()
+        db.executemany(
+            _PUT_POINT.format("metrics"), [(n, *point, run_id) for n, curve in curves for point in curve]
+        )
+        if stored:  # it may hold a user's points too
+            db.execute(_FIND_LATEST, (run_id,))
+        else:
+            db.executemany(
+                _PUT_POINT.format("latest_metrics"), [(n, *curve[-1], run_id) for n, curve in curves]
+            )
 
     def _take_back(self, run: RunContent, run_id: str, started: int) -> Logged:
         """Delete the rows that hqnn wrote. Its points are known by their time: the run's start or end."""

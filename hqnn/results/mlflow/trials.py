@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from hqnn.digest import digest
+from hqnn.results.compact import packed
 from hqnn.results.folders import DRAWING_FILE, RECORD_FILE, written_files
 from hqnn.results.mlflow.artifacts import stays_inside
 from hqnn.results.mlflow.run import OUTDATED_TAG, Artifacts, RunContent
@@ -57,10 +58,7 @@ def trial_run(trial: TrialRecord, folder: Path, tags: Mapping[str, object], with
 
 
 def _curves(trial: TrialRecord) -> dict[str, dict[int, float]]:
-    curves: dict[str, dict[int, float]] = {}
-    for step, epoch in enumerate(trial.epochs, start=1):
-        for name, value in epoch.items():
-            curves.setdefault(name, {})[step] = value
+    curves = packed(trial.epochs).curves()
     # MLflow's tables show a curve's last point, which must be the figure in results.csv.
     last = len(trial.epochs)
     for name, value in trial.metrics.items():

@@ -17,14 +17,14 @@ class Entry:
     Attributes:
         values: One per objective, or None.
         competes: Whether it may be Optuna's best trial.
-        curve: By epoch, its intermediate values.
+        curve: The metric of its epochs that gives its intermediate values.
         notes: Its user attributes, in values that JSON can hold. None leaves one out.
     """
 
     record: TrialRecord
     values: list[float] | None
     competes: bool
-    curve: dict[int, float]
+    curve: str
     notes: dict[str, Any]
 
 

@@ -161,7 +161,7 @@ def _columns(trial: StoredTrial) -> Row:
 def _details(trial: StoredTrial) -> Iterator[tuple[str, Row]]:
     for n, value in enumerate(trial.values or []):
         yield "trial_values", {"objective": n} | _number("value", value)
-    for step, value in (trial.curve or {}).items():
+    for step, value in (trial.curve.points() if trial.curve else {}).items():
         yield "trial_intermediate_values", {"step": step} | _number("intermediate_value", value)
     for key, (value, distribution) in trial.params.items():
         yield "trial_params", {"param_name": key, "param_value": value, "distribution_json": distribution}

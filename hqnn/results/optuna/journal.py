@@ -1,6 +1,7 @@
 """`optuna.log` as a file: shared with Optuna's own writers, and safe from `kill -9` and a full disk."""
 
 import abc
+import hashlib
 import itertools
 import logging
 import os
@@ -37,21 +38,26 @@ class Journal:
     @contextmanager
     def editing(self) -> Iterator[JournalEditor]:
         with self.writing():
-            content = self.path.read_bytes()
             known, self._known = self._known, None
-            index, is_damaged = (known[1], False) if known and known[0] == content else read_index(content)
+            is_known = known and known[0] == self._digest()
+            index, is_damaged = (
+                (known[1], False) if known and is_known else read_index(self.path.read_bytes())
+            )
             if is_damaged:
                 self._keep_damaged()
             editor, count = JournalEditor(index), len(index.lines)
             yield editor
             if is_damaged or not editor.only_appended:
                 with replacing(self.path.resolve()) as partial:
-                    _append(partial, content := _join(index.lines))
+                    _append(partial, index.lines)
                     shutil.copymode(self.path, partial)
-            elif added := _join(index.lines[count:]):
+            elif added := index.lines[count:]:
                 _append(self.path, added)
-                content += added
-            self._known = content, index
+            self._known = self._digest(), index
+
+    def _digest(self) -> bytes:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -90,13 +96,9 @@ class Journal:
         )
 
 
-def _join(lines: list[Line]) -> bytes:
-    return b"".join(line.text + b"\n" for line in lines)
-
-
-def _append(path: Path, content: bytes) -> None:
+def _append(path: Path, lines: list[Line]) -> None:
     with path.open("ab") as file:
-        file.write(content)
+        file.writelines(line.text + b"\n" for line in lines)
         file.flush()
         os.fsync(file.fileno())
 

@@ -87,7 +87,7 @@ def _fields(trial: StoredTrial, trial_id: int, system_attrs: dict[str, Any]) -> 
         "system_attrs": system_attrs | {MARK: trial.mark},
     }
     if trial.curve is not None:
-        fields["intermediate_values"] = trial.curve
+        fields["intermediate_values"] = trial.curve.points()
     for key, seconds in zip(("datetime_start", "datetime_complete"), trial.times or (), strict=False):
         fields[key] = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
     return fields

@@ -35,6 +35,7 @@ _FIELDS = {
 }
 # Optuna's readers remember a byte offset. Spare room lets a line change without moving the later ones.
 _ROOM = 768
+_CURVE = "intermediate_values"
 _NOTE_PART = re.compile(r"(dashboard:(?:\d+:)?note_str:)(\d+)")
 
 Operation = dict[str, Any]
@@ -42,8 +43,13 @@ Operation = dict[str, Any]
 
 @dataclass
 class Line:
+    """`operation` is `text` without the intermediate values, which are most of a journal and never read."""
+
     operation: Operation
     text: bytes = b""
+
+    def __post_init__(self) -> None:
+        self.operation.pop(_CURVE, None)
 
     @classmethod
     def new(cls, code: int, **fields: Any) -> "Line":
@@ -52,8 +58,9 @@ class Line:
         return line
 
     def update(self, **fields: Any) -> None:
-        self.operation |= fields
+        self.operation = (json.loads(self.text) if self.text else self.operation) | fields
         text = json.dumps(self.operation, separators=(",", ":")).encode()
+        self.operation.pop(_CURVE, None)
         room = {CREATE_TRIAL: _ROOM, CREATE_STUDY: 32}.get(self.operation["op_code"], 0)
         self.text = text.ljust(len(self.text) if len(text) <= len(self.text) else len(text) + room)
 

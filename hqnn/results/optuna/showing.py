@@ -16,9 +16,10 @@ from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from hqnn.digest import digest
+from hqnn.results.compact import packed
 from hqnn.results.optuna.board import Board, Entry
 from hqnn.results.optuna.ownership import Owned, Owner
-from hqnn.results.optuna.store import LOST, Editor, StoredTrial, parse_distribution
+from hqnn.results.optuna.store import LOST, Curve, Editor, StoredTrial, parse_distribution
 
 _UNMARKED_NOTES = ["outdated", "error"]  # what may have to go from a trial whose mark does not list its notes
 
@@ -53,7 +54,7 @@ def show(editor: Editor, owner: Owner, board: Board, owned: Owned) -> None:
             for key, distribution in space.items()
             if (value := params[trial_id].get(key)) is not None
         }
-        content = digest(list(vars(trial).values()))
+        content = digest(list((vars(trial) | {"curve": trial.curve and trial.curve.metric}).values()))
         trial.mark |= {"token": owned.token, "content": content, "notes": sorted(trial.user_attrs)}
         if trial_id not in places:
             added.append(trial)
@@ -79,7 +80,7 @@ def _of_entry(entry: Entry, n_objectives: int) -> StoredTrial:
         state=TrialState.FAIL if record.state == "failed" else state,
         values=None if values is None else list(map(float, values)),
         user_attrs={key: value for key, value in notes.items() if value is not None},
-        curve=entry.curve if n_objectives == 1 else {},
+        curve=Curve(packed(record.epochs), entry.curve if n_objectives == 1 else ""),
         times=(record.started, record.finished),
     )
 

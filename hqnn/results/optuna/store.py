@@ -7,11 +7,13 @@ write it anew loses its id and notes. So both are edited in their stored formats
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from optuna.distributions import json_to_distribution
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
+
+from hqnn.results.compact import PackedEpochs
 
 MARK = "hqnn"  # a user attribute of our studies and a system attribute of our trials: a rename copies those
 METRIC_NAMES = "study:metric_names"
@@ -26,6 +28,16 @@ class StoredStudy:
     directions: list[StudyDirection]
     user_attrs: dict[str, Any] = field(default_factory=dict)
     metric_names: list[str] | None = None
+
+
+class Curve(NamedTuple):
+    """Intermediate values, which are spelled out only when a trial is written."""
+
+    epochs: PackedEpochs
+    metric: str
+
+    def points(self) -> dict[int, float]:
+        return self.epochs.curve(self.metric)
 
 
 @dataclass
@@ -43,7 +55,7 @@ class StoredTrial:
     params: dict[str, tuple[float, str]] = field(default_factory=dict)
     user_attrs: dict[str, Any] = field(default_factory=dict)
     mark: dict[str, Any] = field(default_factory=dict)
-    curve: dict[int, float] | None = None
+    curve: Curve | None = None
     times: tuple[float, float] | None = None
 
 

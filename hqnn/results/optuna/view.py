@@ -1,13 +1,11 @@
 """Keeps Optuna in step with the trial folders: one finished trial for each, and so never a running one."""
 
 import logging
-import threading
-import time
 from pathlib import Path
-from typing import Self
 
 from hqnn.errors import UserError
-from hqnn.results import Launch, Study, TrialRecord, read_launches, read_study
+from hqnn.results import Study, read_study
+from hqnn.results.follower import Follower
 from hqnn.results.lock import study_lock, try_acquire
 from hqnn.results.optuna.board import Boards
 from hqnn.results.optuna.journal import JOURNAL_FILE, Journal
@@ -17,72 +15,33 @@ from hqnn.results.optuna.store import Store
 from hqnn.results.study import study_folders
 from hqnn.wording import without_secrets
 
-_SHORTEST_PAUSE = 1.0
-_RETRY_PAUSE = 10.0
-_PAUSE_PER_COST = 50  # holds the view's share of a core flat as the study grows
 
-
-class OptunaView:
-    """For the one process that owns a study:
-
-        with OptunaView(study, boards, url) as view:
-            view.add(record)  # once its folder is written
-
-    It follows from a thread, so that a slow or dead database holds up no trial, and catches up on leaving.
-    """
-
+class OptunaView(Follower):
     def __init__(self, folders: Study, boards: Boards, url: str | None = None) -> None:
-        self._study_dir, self._boards, self._is_shared = folders.folder, boards, bool(url)
-        self._records = {record.trial_id: record for record in folders.trials}
+        super().__init__(folders, 0.0 if url else None)  # Ctrl-C does not wait for a database
+        self._boards, self._is_shared = boards, bool(url)
         journal = folders.folder.parent / JOURNAL_FILE
         self.address = without_secrets(url) if url else str(journal)
         self._store = _open_database(url) if url else Journal(journal)
-        self._shown: tuple[list[TrialRecord], list[Launch]] | None = None
-        self._changed, self._closing = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._keep_fresh, name="hqnn-optuna", daemon=True)
+        self._shown: Study | None = None
 
-    def __enter__(self) -> Self:
-        self._changed.set()
-        self._thread.start()
-        return self
+    def sync(self) -> str | None:
+        """Make Optuna agree with the folders. Returns what prevented that, if anything."""
+        if (study := self.study()) is self._shown:
+            return None
+        with self._paced():
+            problem = _sync(self._store, Owner(study, self._is_shared), self._boards)
+        self._shown = None if problem else study
+        return problem
 
-    def add(self, record: TrialRecord) -> None:
-        self._records[record.trial_id] = record
-        self._changed.set()
-
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self._closing.set()
-        self._changed.set()
-        if error_type is not None and self._is_shared:
-            return  # Ctrl-C does not wait for a database
-        self._thread.join()
-        if problem := self.sync():
+    def _refresh(self, is_last: bool) -> bool:
+        if (problem := self.sync()) and is_last:
             logging.getLogger(__name__).warning(
                 "Optuna at %s is not up to date: %s. No result is lost: the same command catches it up.",
                 self.address,
                 problem,
             )
-
-    def sync(self) -> str | None:
-        """Make Optuna agree with the folders. Returns what prevented that, if anything."""
-        records = sorted(self._records.copy().values(), key=lambda record: record.finished)
-        launches = read_launches(self._study_dir)
-        if (records, launches) == self._shown:
-            return None
-        owner = Owner(Study(self._study_dir, records, launches, []), self._is_shared)
-        problem = _sync(self._store, owner, self._boards)
-        self._shown = None if problem else (records, launches)
-        return problem
-
-    def _keep_fresh(self) -> None:
-        while self._changed.wait():
-            self._changed.clear()
-            if self._closing.is_set():
-                return
-            began = time.thread_time()
-            shortest = _RETRY_PAUSE if self.sync() else _SHORTEST_PAUSE
-            if self._closing.wait(max(shortest, _PAUSE_PER_COST * (time.thread_time() - began))):
-                return
+        return not problem
 
 
 def rebuild(output_dir: Path, boards: Boards) -> Path:
@@ -91,7 +50,7 @@ def rebuild(output_dir: Path, boards: Boards) -> Path:
     for study_dir in study_folders(output_dir):
         if try_acquire(lock := study_lock(study_dir)):
             try:
-                problem = _sync(journal, Owner(read_study(study_dir), is_shared=False), boards)
+                problem = _sync(journal, Owner(read_study(study_dir, compact=True), is_shared=False), boards)
             finally:
                 lock.release()
             if problem:

@@ -18,7 +18,7 @@ from hqnn.errors import UserError
 from hqnn.results.files import writing
 from hqnn.sweep.running.job import HEARTBEAT_FILE, HEARTBEAT_SECONDS, run_job
 from hqnn.sweep.running.mailbox import Mailbox
-from hqnn.sweep.running.messages import Call, Decision, Lost, Ready
+from hqnn.sweep.running.messages import Calls, Decision, Lost, Ready
 from hqnn.sweep.running.workers import Worker
 from hqnn.sweep.settings import Launcher
 
@@ -85,6 +85,8 @@ class Cluster:
 class JobWorker(Worker):
     """One job at a time: when it is cancelled, pre-empted or out of time, another is submitted."""
 
+    seconds_at_once = 3.0  # each message waits for a poll of the shared folder
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._false_starts = 0
@@ -94,7 +96,7 @@ class JobWorker(Worker):
         self._job, self._mailbox = self._cluster.submit()
         self.is_ready = False
 
-    def send(self, message: Call | Decision) -> None:
+    def send(self, message: Calls | Decision) -> None:
         with writing(self._job.paths.folder):
             self._mailbox.send(message)
 

@@ -4,7 +4,7 @@ import bdb
 from collections.abc import Callable
 from typing import Any
 
-from hqnn.sweep.running.messages import Call, Decision, Epoch, Failed
+from hqnn.sweep.running.messages import Call, Calls, Decision, Epoch, Failed
 from hqnn.sweep.running.workers import Worker
 
 
@@ -15,6 +15,7 @@ class InlineWorker(Worker):
     """
 
     answers_at_once = True
+    seconds_at_once = 0.0
 
     def __init__(self) -> None:
         from hqnn.sweep.running.requests import Requests
@@ -29,12 +30,13 @@ class InlineWorker(Worker):
         self.on_epoch(epoch)
         return waits and self._decision.prune
 
-    def send(self, message: Call | Decision) -> None:
+    def send(self, message: Calls | Decision) -> None:
         if isinstance(message, Decision):
             self._decision = message
             return
+        (call,) = message
         try:
-            self._replies.append(self._requests.answer(message))
+            self._replies.append(self._requests.answer(call))
         except Exception as error:
             if isinstance(error, bdb.BdbQuit) or isinstance(error.__cause__, bdb.BdbQuit):
                 raise KeyboardInterrupt from None

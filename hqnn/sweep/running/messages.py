@@ -34,6 +34,11 @@ class PlannedTrial:
         return self.configs[0]
 
     @property
+    def is_predictable(self) -> bool:
+        """Whether `seconds` can be trusted: neither a user's model nor a device's queue has a part in it."""
+        return "model.function" not in self.params and not any(each.uses_hardware for each in self.configs)
+
+    @property
     def metric(self) -> Metric:
         return METRICS[str(self.params["metric"])]
 
@@ -50,6 +55,9 @@ class Call:
     method: str
     arguments: tuple[Any, ...]
     time_limit: float | None = None
+
+
+Calls = tuple[Call, ...]  # sent at once and answered one by one, so that a worker does not wait in between
 
 
 @dataclass(frozen=True)

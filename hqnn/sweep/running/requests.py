@@ -35,8 +35,9 @@ def serve(connection: Connection) -> None:
     requests = Requests(report)
     with suppress(EOFError, ConnectionError):
         while True:
-            if isinstance(call := connection.recv(), Call):  # else a verdict on a process that has died
-                connection.send(reply(call))
+            if isinstance(calls := connection.recv(), tuple):  # else a verdict on a process that has died
+                for call in calls:
+                    connection.send(reply(call))
 
 
 class Requests:

@@ -9,17 +9,18 @@ from typing import Any
 
 from hqnn.errors import UserError
 from hqnn.sweep.running.forks import fork_server
-from hqnn.sweep.running.messages import Call, Decision, Failed, Returned
+from hqnn.sweep.running.messages import Call, Calls, Decision, Failed, Returned
 
 
 class Worker(ABC):
-    """Takes one call at a time, and ends each with `Returned`, `Failed` or `Lost`."""
+    """Takes calls when it has none, and ends each with `Returned` or `Failed`, or all with `Lost`."""
 
     is_ready = True
     answers_at_once = False
+    seconds_at_once = 0.3  # of work that it is given in one message
 
     @abstractmethod
-    def send(self, message: Call | Decision) -> None: ...
+    def send(self, message: Calls | Decision) -> None: ...
 
     @abstractmethod
     def receive(self) -> list[Any]:
@@ -30,7 +31,7 @@ class Worker(ABC):
 
 
 class LocalWorker(Worker):
-    """A forked process. If it dies or overruns, its call fails and another process takes its place."""
+    """A forked process. If it dies or overruns, that call fails and another process takes the rest."""
 
     def __init__(self) -> None:
         self._start()
@@ -43,16 +44,16 @@ class LocalWorker(Worker):
                 self._fork()
             except (EOFError, ConnectionError):
                 raise UserError("Workers cannot start: importing torch and PennyLane failed.") from None
-        self._call: Call | None = None
+        self._calls: Calls = ()
 
     def _fork(self) -> None:
         self._server = fork_server()
         self.pid, self.connection = self._server.fork()
 
-    def send(self, message: Call | Decision) -> None:
-        if isinstance(message, Call):
+    def send(self, message: Calls | Decision) -> None:
+        if isinstance(message, tuple):
             self.receive()  # replaces a process that died while idle
-            self._call, self._started = message, time.monotonic()
+            self._calls, self._started = message, time.monotonic()
         with suppress(OSError):  # `receive` reports a death
             self.connection.send(message)
 
@@ -62,22 +63,26 @@ class LocalWorker(Worker):
             while self.connection.poll():
                 messages.append(self.connection.recv())
                 if isinstance(messages[-1], Returned | Failed):
-                    self._call = None
+                    self._calls, self._started = self._calls[1:], time.monotonic()
         except (EOFError, OSError):
             return messages + self._replace()
-        limit = self._call.time_limit if self._call else None
+        limit = self._calls[0].time_limit if self._calls else None
         if limit is not None and time.monotonic() - self._started > limit:
             messages += self._replace(f"exceeded its time limit of {limit:g} s (hydra.sweeper.trial_timeout)")
         return messages
 
     def _replace(self, reason: str | None = None) -> list[Failed]:
-        was_busy, status = self._call is not None, self._end()
+        calls, status = self._calls, self._end()
         self._start()
-        return [Failed(reason or _describe_death(status))] if was_busy else []
+        if calls[1:]:
+            self._calls, self._started = calls[1:], time.monotonic()
+            with suppress(OSError):
+                self.connection.send(self._calls)
+        return [Failed(reason or _describe_death(status))] if calls else []
 
     def ask(self, method: str, *arguments: Any) -> Any:
         """Make a call and wait for its value."""
-        self.send(Call(method, arguments))
+        self.send((Call(method, arguments),))
         while not (messages := self.receive()):
             self.connection.poll(None)
         if isinstance(reply := messages[-1], Failed):

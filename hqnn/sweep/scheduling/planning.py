@@ -10,6 +10,7 @@ from hqnn.config import TrialConfig, canonical_config, flat_params
 from hqnn.config.schema import MOST_TUNING
 from hqnn.config.user_code import is_live
 from hqnn.errors import UserError
+from hqnn.results.compact import Compactor, interned
 from hqnn.sweep.composing.composition import Composer
 from hqnn.sweep.composing.space import Cell, describe
 from hqnn.sweep.running.forks import fork_server
@@ -40,6 +41,7 @@ class Planner:
     ) -> None:
         self._composer, self._swept, self._settings, self._preload = composer, swept, settings, preload
         self._place: Cell = {}
+        self._compact = Compactor()
         config, *other_folds = self._configs(first)
         is_lone = not (swept or other_folds or config.controls)
         self.is_inline = is_live(config) or bool(preload and is_lone)
@@ -75,12 +77,22 @@ class Planner:
             for at, checked in enumerate(self.worker.ask("check", *arguments), start):
                 if isinstance(checked, UserError):
                     raise self._placed(checked, cells[pairs[at][0]]) from checked.__cause__
-                planned[pairs[at][0]] += checked
+                planned[pairs[at][0]] += [self._compacted(each, configs[at]) for each in checked]
         return planned
+
+    def _compacted(self, trial: PlannedTrial, asked: TrialConfig) -> PlannedTrial:
+        """Without the copies that its way through a worker made."""
+        return replace(
+            trial,
+            configs=trial.configs if trial.is_added else (asked,),
+            params=interned(trial.params),
+            fingerprints=interned(trial.fingerprints),
+            record=trial.record and self._compact(trial.record),
+        )
 
     def approve(self, trials: Iterable[PlannedTrial], dry_run: bool) -> bool:
         """Whether the trials may go ahead. Raises `UserError` if hardware would pass its budget."""
-        configs = [config for trial in trials for config in trial.configs if _uses_hardware(config)]
+        configs = [config for trial in trials for config in trial.configs if config.uses_hardware]
         return self.worker.ask("approve", configs, self.study_dir, dry_run) if configs else not dry_run
 
     def close(self) -> None:
@@ -137,7 +149,3 @@ def _evaluation_keys(config: TrialConfig) -> set[str]:
     """The options that only an `eval_backend` reads, and which so cannot change a trial."""
     read = {key for each in config.conditions.values() for key in each.deciding_options()}
     return {f"backend.{key}" for key in read - config.backend.deciding_options().keys()}
-
-
-def _uses_hardware(config: TrialConfig) -> bool:
-    return any(each.is_hardware for each in (config.backend, *config.conditions.values()))

@@ -42,6 +42,10 @@ class Schedule:
     def next(self) -> PlannedTrial | None:
         return self._queue.popleft() if self._queue else None
 
+    def peek(self) -> PlannedTrial:
+        """The trial that `next` would give, while any is queued."""
+        return self._queue[0]
+
     def retry(self, trial: PlannedTrial) -> None:
         self.records.pop(trial.trial_id, None)
         self._queue.appendleft(trial)

@@ -83,7 +83,7 @@ def _entry(
         record,
         values=None if record.state == "failed" or any(map(math.isnan, shown)) else shown,
         competes=competes,
-        curve={number: epoch[column] for number, epoch in enumerate(record.epochs, 1) if column in epoch},
+        curve=column,
         notes=notes | own | {"error": record.error},
     )
 

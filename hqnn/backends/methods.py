@@ -74,11 +74,10 @@ class Methods:
 
     @cached_property
     def exact(self) -> Exact | None:
-        network = _network(self._noisy, not self._mitigate)
-        options = _mixed_state(network, self._readings)
+        options = _mixed_state(_network(self._noisy, not self._mitigate, True), self._readings)
         is_small = options and 2 * options[0].width <= _SMALL_BITS
         if not is_small and count_outputs(self._readings) <= _MOST_CONTRACTED_OUTPUTS:
-            chain = Chain(network, self._noisy.read_from)
+            chain = Chain(_network(self._noisy, not self._mitigate), self._noisy.read_from)
             if chain.bits <= min([_MOST_CUT_BITS, *(2 * option.width for option in options)]):
                 plan = ContractionPlan(chain).read(self._readings)
                 options.append(Exact("contraction", chain.width, ContractionSimulator(plan)))
@@ -86,10 +85,12 @@ class Methods:
 
     @cached_property
     def sampled(self) -> list[Sampled]:
-        network, measured = _network(self._noisy, True), self._noisy.read_from
+        measured = self._noisy.read_from
         options = []
         if len(measured) <= MOST_TRAJECTORY_QUBITS:
-            for name, width, joint in _mixed_state(network, readings_of((), (measured,))):
+            for name, width, joint in _mixed_state(
+                _network(self._noisy, True, True), readings_of((), (measured,))
+            ):
                 seconds = joint.seconds + joint.n_outputs * _SECONDS_PER_OUTCOME
                 size = joint.memory_bytes(False)
                 options.append(Sampled(name, width, seconds, 0, size, partial(_from_distribution, joint)))
@@ -100,7 +101,7 @@ class Methods:
             seconds_each = sampler.seconds_per_input, sampler.seconds_per_shot
             shoot = partial(_shot_by_shot, sampler)
             options.append(Sampled("trajectories", plan.width, *seconds_each, sampler.bytes, shoot))
-        if (chain := Chain(network, measured)).bits <= min(
+        if (chain := Chain(plan.sweep.network, measured)).bits <= min(
             _MOST_DRAWING_CUT_BITS, plan.width - _DRAWING_LEAD_BITS
         ):
             drawing = ContractionSimulator(ContractionPlan(chain).draw(measured))
@@ -151,9 +152,11 @@ methods_for = lru_cache(maxsize=256)(Methods)
 
 
 @lru_cache(maxsize=256)
-def _network(noisy: NoisyCircuit, misread: bool) -> Network:
+def _network(noisy: NoisyCircuit, misread: bool, absorbing: bool = False) -> Network:
     errors = zip(noisy.read_from, noisy.readout if misread else (), strict=False)
-    return Network([*noisy.operations, *(Channel(qubit, error.channel) for qubit, error in errors)])
+    return Network(
+        [*noisy.operations, *(Channel(qubit, error.channel) for qubit, error in errors)], absorbing
+    )
 
 
 def _mixed_state(network: Network, readings: list[Reading]) -> list[Exact]:

@@ -63,7 +63,7 @@ def test_contraction_matches_default_mixed(seed):
 @pytest.mark.parametrize("saved_bytes", [0, 2**27])
 @pytest.mark.parametrize("build", [MixedProgram, contracting])
 def test_gradients_from_saved_states_and_from_recomputed_ones(monkeypatch, build, saved_bytes):
-    monkeypatch.setattr(flat_plan, "tape_length", lambda plan: 300)
+    monkeypatch.setattr(flat_plan, "tape_length", lambda steps, bits: 300)
     monkeypatch.setattr(batch, "_SAVED_BYTES", saved_bytes)
     case = layered_case("brick", 4, 2, noisy=True, batch=6)
     program = build(case.circuit)
@@ -122,3 +122,10 @@ def test_shots_depend_on_the_seed_and_their_own_row_alone(sampling, name):
     first, second = outputs(batched, 1), outputs(spoilt, 2)
     assert torch.equal(first[::2], second[::2])
     assert second[1].isnan().all()
+
+
+def test_a_state_that_is_worked_on_in_tiles():
+    case = random_case(3, n_wires=7, length=70, batch=1)
+    program = MixedProgram(case.circuit)
+    assert flat_plan.TILES in program.methods.exact.simulator.flat_plan.steps[:, flat_plan.KIND]
+    assert_agrees(program.run(case.parameters, None, True), on_default_mixed(case), case.parameters)

@@ -2,6 +2,7 @@
 
 Noise cannot be undone stably, so unlike an ideal adjoint pass this one keeps the states it will need on a
 tape. The tape holds one segment of the plan, which is replayed from the state that was saved at its start.
+A group of steps on tiles notes only the state it found, and replays each tile on a short tape of its own.
 """
 
 import numpy as np
@@ -17,22 +18,27 @@ from hqnn.engine.density.flat_plan import (
     MASK,
     MIX,
     TAPE,
+    TILES,
     X,
     Z,
 )
 from hqnn.engine.density.plan import FOLD, JOIN, LEAVE, READ, STRETCH
 from hqnn.engine.density.stretches import MATRIX, PER_ROTATION, multiply_out, pass_on_slope
+from hqnn.engine.density.tiling import TILE_BITS
 from hqnn.engine.jit import kernel, routine
 from hqnn.engine.lanes import Pointer, advance, aligned, clear, data, load, skip, splat, store
 
 Array = np.ndarray
-SPARE = 24  # vectors, for a matrix and its gradient, or for `passes.mix`
+SPARE = 64  # vectors, for a matrix and its gradient, or for `passes.mix`
+_TILE = 1 << TILE_BITS
 
 
 @routine
-def _evolve(plan: tuple, memory: tuple, outputs: Pointer, start: int, stop: int, record: bool) -> None:
-    steps, links, which, pairs, scales, angles = plan
-    columns, state, spare, tape = memory
+def _evolve(
+    plan: tuple, given: tuple, state: Pointer, tape: Pointer, start: int, stop: int, record: bool
+) -> int:
+    """Up to `stop` or the next step on tiles, whose number it returns."""
+    (steps, links, which, pairs, scales, angles), (columns, outputs, spare) = plan, given
     for index in range(start, stop):
         step = skip(steps, COLUMNS * index)
         kind, mask, z, x, first, count = step[KIND], step[MASK], step[Z], step[X], step[FIRST], step[COUNT]
@@ -53,17 +59,22 @@ def _evolve(plan: tuple, memory: tuple, outputs: Pointer, start: int, stop: int,
             passes.exchange(state, mask, skip(pairs, 2 * first), skip(scales, first), count)
         elif kind == MIX:
             passes.mix(state, mask, skip(pairs, 2 * first), skip(scales, first), count, spare)
+        elif kind == TILES:
+            return index
         elif kind == FOLD:
             passes.move(state, mask, z + x, z)
         elif kind == READ and not record:
             for pair in range(first, first + count):
                 store(outputs, pairs[2 * pair + 1], load(state, pairs[2 * pair]))
+    return stop
 
 
 @routine
-def _go_back(plan: tuple, memory: tuple, upstream: Pointer, start: int, stop: int, out: Pointer) -> None:
-    steps, links, which, pairs, scales, angles = plan
-    columns, adjoint, spare, tape = memory
+def _go_back(
+    plan: tuple, given: tuple, adjoint: Pointer, tape: Pointer, start: int, stop: int, out: Pointer
+) -> int:
+    """Down to `start` or to just after a step on tiles, which it returns."""
+    (steps, links, which, pairs, scales, angles), (columns, upstream, spare) = plan, given
     slope = advance(spare, MATRIX)
     for index in range(stop - 1, start - 1, -1):
         step = skip(steps, COLUMNS * index)
@@ -84,8 +95,9 @@ def _go_back(plan: tuple, memory: tuple, upstream: Pointer, start: int, stop: in
         elif kind == EXCHANGE:
             passes.exchange(adjoint, mask, skip(pairs, 2 * first), skip(scales, first), count)
         elif kind == MIX:
-            first += count
-            passes.mix(adjoint, mask, skip(pairs, 2 * first), skip(scales, first), step[LINK], spare)
+            passes.mix(adjoint, mask, skip(pairs, 2 * z), skip(scales, z), x, spare)
+        elif kind == TILES:
+            return index + 1
         elif kind == FOLD:
             passes.move(adjoint, mask, z, z + x)
         elif kind == READ:
@@ -94,6 +106,52 @@ def _go_back(plan: tuple, memory: tuple, upstream: Pointer, start: int, stop: in
                 store(adjoint, entry, load(adjoint, entry) + load(upstream, pairs[2 * pair + 1]))
         else:
             store(adjoint, 0, splat(adjoint, 0))
+    return start
+
+
+@routine
+def _segment(
+    plan: tuple, given: tuple, state: Pointer, tape: Pointer, start: int, stop: int, record: bool
+) -> None:
+    tile = advance(given[2], SPARE)
+    while True:
+        start = _evolve(plan, given, state, tape, start, stop, record) + 1
+        if start > stop:
+            return
+        step = skip(plan[0], COLUMNS * (start - 1))
+        group, noted = 0, advance(tape, step[TAPE])
+        while True:
+            passes.gather(advance(state, group), step[Z], tile)
+            if record and step[X]:
+                passes.copy(tile, noted, _TILE)
+            _evolve(plan, given, tile, tile, step[FIRST], step[FIRST] + step[COUNT], np.bool_(False))
+            passes.scatter(tile, advance(state, group), step[Z])
+            group, noted = (group - step[MASK]) & step[MASK], advance(noted, _TILE)
+            if group == 0:
+                break
+
+
+@routine
+def _segment_back(
+    plan: tuple, given: tuple, adjoint: Pointer, tape: Pointer, start: int, stop: int, out: Pointer
+) -> None:
+    tile, tile_tape = advance(given[2], SPARE), advance(given[2], SPARE + _TILE)
+    while True:
+        stop = _go_back(plan, given, adjoint, tape, start, stop, out) - 1
+        if stop < start:
+            return
+        step = skip(plan[0], COLUMNS * stop)
+        group, noted = 0, advance(tape, step[TAPE])
+        while True:
+            if step[X]:
+                passes.copy(noted, tile, _TILE)
+                _evolve(plan, given, tile, tile_tape, step[FIRST], step[X], np.bool_(True))
+            passes.gather(advance(adjoint, group), step[Z], tile)
+            _go_back(plan, given, tile, tile_tape, step[FIRST], step[FIRST] + step[COUNT], out)
+            passes.scatter(tile, advance(adjoint, group), step[Z])
+            group, noted = (group - step[MASK]) & step[MASK], advance(noted, _TILE)
+            if group == 0:
+                break
 
 
 @kernel
@@ -111,37 +169,29 @@ def replay(
     These and `columns` are (vectors, count, lanes). `saved` holds the state before each segment but the
     first, for each vector. Going forward it may be empty.
     """
-    steps, links, which, pairs, scales, marginals, segments, sizes = flat_plan
+    steps, links, which, pairs, scales, marginals, segments, (size, _, tile, tile_tape) = flat_plan
     constants, firsts, sources, coefficients = angle_terms
     angles = data(constants), data(firsts), data(sources), data(coefficients)
     plan = data(steps), data(links), data(which), data(pairs), data(scales), angles
-    size, last, is_forward = sizes[0], len(segments) - 2, len(gradient) == 0
-    spare = aligned(scratch)
-    state = advance(spare, SPARE)
+    last, is_backward = len(segments) - 2, len(gradient) > 0
+    state = advance(aligned(scratch), SPARE + tile + tile_tape)
     adjoint, tape = advance(state, size), advance(state, 2 * size)
-    if not is_forward:
-        clear(adjoint, size)
+    clear(adjoint, size * is_backward)
     for vector in range(len(columns)):
-        own = advance(data(columns), vector * columns.shape[1])
         values = advance(data(outputs), vector * outputs.shape[1])
-        states = advance(data(saved), vector * last * size)
-        if is_forward:
-            store(state, 0, splat(state, 1))
-            for segment in range(last + 1):
-                if segment and len(saved):
-                    passes.copy(state, advance(states, (segment - 1) * size), size)
-                _evolve(
-                    plan, (own, state, spare, tape), values, segments[segment], segments[segment + 1], False
-                )
+        given = advance(data(columns), vector * columns.shape[1]), values, aligned(scratch)
+        states = advance(data(saved), (vector * last - 1) * size)
+        store(state, 0, splat(state, 1))
+        for segment in range(0 if is_backward else last + 1):
+            if segment and len(saved):
+                passes.copy(state, advance(states, segment * size), size)
+            _segment(plan, given, state, tape, segments[segment], segments[segment + 1], is_backward)
         for marginal in range(len(marginals)):
             passes.to_distribution(advance(values, marginals[marginal, 0]), marginals[marginal, 1])
-        if is_forward:
-            continue
-        for segment in range(last, -1, -1):
+        for segment in range(last if is_backward else -1, -1, -1):
             start, stop = segments[segment], segments[segment + 1]
             if segment:
-                passes.copy(advance(states, (segment - 1) * size), state, size)
-            store(state, 0, splat(state, 1))
-            _evolve(plan, (own, state, spare, tape), values, start, stop, True)
+                passes.copy(advance(states, segment * size), state, size)
+            _segment(plan, given, state, tape, start, stop, is_backward)
             out = advance(data(gradient), vector * columns.shape[1])
-            _go_back(plan, (own, adjoint, spare, tape), values, start, stop, out)
+            _segment_back(plan, given, adjoint, tape, start, stop, out)

@@ -10,7 +10,9 @@ import numpy as np
 
 from hqnn.engine.density.operations import Channel, Coupling, DensityOperation, ZRotation
 
+ROUNDING = 1e-15  # an entry of a transfer matrix that is no larger stands for zero
 _IDENTITY = np.eye(4)
+_TERMS_PER_STRETCH = 30  # of a joint, which take as long as a pass for a stretch
 
 
 @dataclass(eq=False)
@@ -37,9 +39,16 @@ class Joint:
     earlier: tuple["Joint", ...] = field(repr=False)  # the latest joints on its qubits
     reach: int  # the qubits that can affect it, as a set of bits
 
+    @cached_property
+    def terms(self) -> int:
+        return count_terms(self.matrix)
+
 
 class Network:
-    def __init__(self, operations: Iterable[DensityOperation]) -> None:
+    """If `absorbing`, a joint takes in the constant stretches before it, unless that makes it dense."""
+
+    def __init__(self, operations: Iterable[DensityOperation], absorbing: bool = False) -> None:
+        self._absorbing = absorbing
         self.joints: list[Joint] = []
         self.last_joint: dict[int, Joint] = {}
         self._open: dict[int, Stretch] = {}
@@ -62,7 +71,10 @@ class Network:
     def _join(self, qubits: tuple[int, int], matrix: np.ndarray) -> None:
         before = tuple(map(self.last_stretch, qubits))
         first, second = map(self.last_joint.get, qubits)
-        if first is not None and first is second and all(stretch.is_idle for stretch in before):
+        repeats = first is not None and first is second
+        if self._absorbing:
+            matrix = self._absorb(before, matrix, repeats and not any(stretch.angles for stretch in before))
+        if first is not None and repeats and all(stretch.is_idle for stretch in before):
             first.matrix = (matrix if qubits == first.qubits else exchanged(matrix)) @ first.matrix
             return
         earlier = tuple(joint for joint in dict.fromkeys((first, second)) if joint is not None)
@@ -74,10 +86,24 @@ class Network:
             self.last_joint[qubit] = self.joints[-1]
             del self._open[qubit]
 
+    def _absorb(self, before: tuple[Stretch, ...], matrix: np.ndarray, at_any_price: bool) -> np.ndarray:
+        for side, stretch in enumerate(before):
+            if stretch.angles or stretch.is_idle or stretch.qubit not in self.last_joint:
+                continue
+            link, by_qubit = stretch.links[0], matrix.reshape(16, 4, 4)
+            merged = (by_qubit @ link if side else link.T @ by_qubit).reshape(16, 16)
+            if at_any_price or count_terms(merged) <= count_terms(matrix) + _TERMS_PER_STRETCH:
+                matrix, stretch.links[0] = merged, _IDENTITY
+        return matrix
+
     def light_cone(self, measured: Iterable[int]) -> list[Joint]:
         """The joints that can affect these qubits, in the circuit's order."""
         ends = [self.last_joint[qubit] for qubit in measured if qubit in self.last_joint]
         return sorted(_with_ancestors(ends, set()), key=lambda joint: joint.index)
+
+
+def count_terms(matrix: np.ndarray) -> int:
+    return int(np.count_nonzero(np.abs(matrix) > ROUNDING))
 
 
 def exchanged(matrix: np.ndarray) -> np.ndarray:

@@ -156,39 +156,77 @@ def leave_back(
     store_four(slope, 0, 1, 2, of_z)
 
 
+@inlined
+def _by_fours(mask: int) -> tuple[int, int, int]:
+    """The two lowest bits and the others. Where there are fewer, some of the four groups are the same."""
+    low = mask & -mask
+    high = (mask - low) & (low - mask)
+    return low, high, mask - low - high
+
+
+@inlined
+def _scaled(factor: Vector, row: Four) -> Four:
+    return factor * row[0], factor * row[1], factor * row[2], factor * row[3]
+
+
 @routine
 def exchange(state: Pointer, mask: int, pairs: Pointer, scales: Pointer, count: int) -> None:
     """Its own transpose."""
+    low, high, mask = _by_fours(mask)
     group = 0
     while True:
         entries = advance(state, group)
         for pair in range(count):
             one, other, scale = pairs[2 * pair], pairs[2 * pair + 1], splat(state, scales[pair])
-            first, second = load(entries, one), load(entries, other)
-            store(entries, one, second * scale)
-            store(entries, other, first * scale)
+            first, second = four(entries, one, low, high), four(entries, other, low, high)
+            store_four(entries, one, low, high, _scaled(scale, second))
+            store_four(entries, other, low, high, _scaled(scale, first))
         group = (group - mask) & mask
         if group == 0:
             return
 
 
 @routine
-def mix(state: Pointer, mask: int, pairs: Pointer, scales: Pointer, count: int, spare: Pointer) -> None:
-    """`spare` has room for 16 vectors."""
-    group, zero = 0, splat(state, 0)
+def mix(state: Pointer, mask: int, pairs: Pointer, scales: Pointer, rows: int, spare: Pointer) -> None:
+    """The first `rows` pairs are a target and where its terms end. `spare` has room for 64 vectors."""
+    low, high, mask = _by_fours(mask)
+    group = 0
     while True:
-        entries, total, row = advance(state, group), zero, 0
-        for term in range(count):
-            total = fma(splat(state, scales[term]), load(entries, pairs[2 * term]), total)
-            if pairs[2 * term + 1] >= 0:
-                store(spare, row, total)
-                total, row = zero, row + 1
-        row = 0
-        for term in range(count):
-            if pairs[2 * term + 1] >= 0:
-                store(entries, pairs[2 * term + 1], load(spare, row))
-                row += 1
+        entries, term = advance(state, group), rows
+        for row in range(rows):
+            total = _scaled(splat(state, scales[term]), four(entries, pairs[2 * term], low, high))
+            term += 1
+            while term < pairs[2 * row + 1]:
+                total = add_scaled(
+                    total, splat(state, scales[term]), four(entries, pairs[2 * term], low, high)
+                )
+                term += 1
+            store_four(spare, 4 * row, 1, 2, total)
+        for row in range(rows):
+            store_four(entries, pairs[2 * row], low, high, four(spare, 4 * row, 1, 2))
         group = (group - mask) & mask
+        if group == 0:
+            return
+
+
+@routine
+def gather(state: Pointer, mask: int, tile: Pointer) -> None:
+    low, high, mask = _by_fours(mask)
+    group = 0
+    while True:
+        store_four(tile, 0, 1, 2, four(state, group, low, high))
+        group, tile = (group - mask) & mask, advance(tile, 4)
+        if group == 0:
+            return
+
+
+@routine
+def scatter(tile: Pointer, state: Pointer, mask: int) -> None:
+    low, high, mask = _by_fours(mask)
+    group = 0
+    while True:
+        store_four(state, group, low, high, four(tile, 0, 1, 2))
+        group, tile = (group - mask) & mask, advance(tile, 4)
         if group == 0:
             return
 

@@ -45,6 +45,8 @@ class Step(NamedTuple):
 
     @property
     def work(self) -> int:
+        if isinstance(self.what, Joint):
+            return _STEP_WORK + (self.what.terms * 2 // 3 << self.mask.bit_count())
         rotations = len(self.what.angles) if isinstance(self.what, Stretch) else 0
         return _STEP_WORK + _ROTATION_WORK * rotations + (1 << self.mask.bit_count() + len(self.bits))
 

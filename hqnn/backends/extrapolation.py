@@ -5,13 +5,13 @@ follow from the runs' own.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from hqnn.backends.interface import Cost, Program, Run, Shots
+from hqnn.backends.interface import Program, Run, Shots
 from hqnn.engine.circuit import Parameters
 
 
@@ -19,17 +19,13 @@ def richardson_weights(folds: Sequence[int]) -> list[float]:
     return [math.prod(other / (other - fold) for other in folds if other != fold) for fold in folds]
 
 
-def extrapolated(folds: Sequence[int], folded: Callable[[int], Program]) -> Program:
-    """`folded(n)` runs the circuit with each gate applied n times."""
-    return folded(folds[0]) if len(folds) == 1 else _Extrapolated(folds, [*map(folded, folds)])
-
-
-def total_cost(costs: Sequence[Cost]) -> Cost:
-    return Cost(sum(cost.seconds_per_input for cost in costs), sum(cost.bytes for cost in costs))
+def extrapolated(folds: Sequence[int], programs: Sequence[Program]) -> Program:
+    """Each program applies every gate as many times as its fold says."""
+    return programs[0] if len(folds) == 1 else _Extrapolated(folds, programs)
 
 
 class _Extrapolated(Program):
-    def __init__(self, folds: Sequence[int], programs: list[Program]) -> None:
+    def __init__(self, folds: Sequence[int], programs: Sequence[Program]) -> None:
         self._programs, self._weights = programs, richardson_weights(folds)
         self.executions_per_input = len(programs)
 

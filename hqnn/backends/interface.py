@@ -11,6 +11,8 @@ from torch import Tensor
 from hqnn.engine.circuit import Circuit, Parameters
 from hqnn.errors import UnsupportedCircuitError
 
+FORWARD_SHARE = 1 / 3  # of a forward pass with its adjoint gradient
+
 
 class Shots(NamedTuple):
     total: int
@@ -74,6 +76,14 @@ class Backend(ABC):
     @abstractmethod
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
         """Roughly what training takes. Quick, and refuses too large a circuit as `prepare` would."""
+
+    def estimate_outputs(self, circuit: Circuit, shots: int | None) -> Cost:
+        """The same for evaluating, with no gradient."""
+        seconds, size = self.estimate(circuit, shots is not None)
+        return Cost(seconds * FORWARD_SHARE, size)
+
+    def require_pullback(self, circuit: Circuit) -> None:  # noqa: B027
+        """Refuse a circuit whose shots can be drawn here, but whose exact gradient is out of reach."""
 
     def identity(self) -> dict[str, Any]:
         """All that decides this backend's results beyond its options, such as the calibration."""

@@ -1,34 +1,22 @@
 """`backend=noisy`: the circuit as written, with the user's own error rates after every gate."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 
-from hqnn.backends.extrapolation import extrapolated, total_cost
-from hqnn.backends.interface import Backend, Cost, Program
 from hqnn.backends.lowering import NoisyCircuit, lowered
-from hqnn.backends.mixed import MixedProgram, warm_up
+from hqnn.backends.mixed import MixedProgram
 from hqnn.backends.overrotation import Overrotation, entangling_excess
 from hqnn.backends.readings import Readout
-from hqnn.config.backend import RATES_BACKEND, BackendConfig
+from hqnn.backends.simulated_noise import SimulatedNoise
+from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit, Gate, Noise
 
 
-@dataclass
-class RatesBackend(Backend):
-    config: BackendConfig
-    name = RATES_BACKEND
-
-    def estimate(self, circuit: Circuit, shots: bool) -> Cost:
-        return total_cost([self._folded(circuit, times).cost(shots) for times in self.config.folds])
-
-    def prepare(self, circuit: Circuit) -> Program:
-        warm_up()
-        return extrapolated(self.config.folds, partial(self._folded, circuit))
-
-    def _folded(self, circuit: Circuit, times: int) -> MixedProgram:
+class RatesBackend(SimulatedNoise):
+    def folded(self, circuit: Circuit, times: int) -> MixedProgram:
         return MixedProgram(circuit, partial(_with_rates, self.config, times), self.config.mitigate_readout)
 
 

@@ -21,6 +21,7 @@ _PAIRS = 5000
 _DRAWS = 1000
 _FEWEST = 64
 _DRAWS_FOR_DEAD_WEIGHTS = 3
+_MOST_QUBITS_FOR_PLAIN_DRAWS = 16
 # Larger circuits get fewer samples, so that each measure simulates about this many amplitudes.
 _AMPLITUDES = 2**23
 _ZERO = 1e-10
@@ -61,7 +62,7 @@ def diagnose(function: CircuitFunction) -> Diagnostics:
             _expressibility(states),
             diagnostics.meyer_wallach(bloch.numpy()),
             initial.where(initial.abs() > _ZERO, 0).square().mean().item(),
-            _dead(slopes),
+            _dead(function, slopes),
             math.prod(shape),
         )
 
@@ -69,13 +70,18 @@ def diagnose(function: CircuitFunction) -> Diagnostics:
 def count_dead_weights(function: CircuitFunction) -> int:
     """As `diagnose` does, from a few draws: a slope that is not always zero is almost never zero."""
     with seeded(0, Stream.DIAGNOSTICS):
-        weights = (
-            2 * math.pi * torch.rand(_DRAWS_FOR_DEAD_WEIGHTS, *function.ansatz.shape, dtype=torch.float64)
-        )
-        return _dead(_slopes(function, weights))
+        return _dead(function, _few_slopes(function, 1.0))
 
 
-def _dead(slopes: Tensor) -> int:
+def _few_slopes(function: CircuitFunction, reach: float) -> Tensor:
+    weights = torch.rand(_DRAWS_FOR_DEAD_WEIGHTS, *function.ansatz.shape, dtype=torch.float64)
+    return _slopes(function, 2 * math.pi * reach * weights, reach)
+
+
+def _dead(function: CircuitFunction, slopes: Tensor) -> int:
+    """A wide circuit's slopes can be products of many cosines, which are faint unless angles are small."""
+    if (qubits := function.config.qubits) > _MOST_QUBITS_FOR_PLAIN_DRAWS:
+        slopes = torch.cat([slopes, _few_slopes(function, 0.5 / math.sqrt(qubits))])
     return int((slopes.abs().amax(0) < _ZERO).sum())
 
 
@@ -102,14 +108,15 @@ def _expressibility(states: _Draws) -> float | None:
     return diagnostics.expressibility(fidelities[:, 0].numpy(), circuit.n_wires)
 
 
-def _slopes(function: CircuitFunction, weights: Tensor) -> Tensor:
-    """Gradients, (draws, *shape), of the outputs summed with random signs, at features uniform in [0, 1].
+def _slopes(function: CircuitFunction, weights: Tensor, reach: float = 1.0) -> Tensor:
+    """Gradients, (draws, *shape), of the outputs summed with random signs, at features in [0, reach].
 
     The signs make the mean square that of one output's gradient, and keep outputs from cancelling.
     """
     qubits = function.config.qubits
     weights = weights.clone().requires_grad_()
-    inputs = function.encoding.prepare(torch.rand(len(weights), function.n_features, dtype=torch.float64))
+    features = reach * torch.rand(len(weights), function.n_features, dtype=torch.float64)
+    inputs = function.encoding.prepare(features)
     circuit, parameters = _draws(function, qubits, inputs, weights)
     if not parameters.batched.requires_grad:
         return torch.zeros_like(weights)

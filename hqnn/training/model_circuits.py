@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from hqnn.backends.configured import make_backend
 from hqnn.backends.gradients import resolve_gradient
+from hqnn.backends.interface import Cost
 from hqnn.config import TrialConfig
 from hqnn.config.models import OwnModelConfig
 from hqnn.digest import digest
@@ -34,16 +35,27 @@ class ModelCircuits:
         self._traces = {key: once("trace", key, partial(_trace, block)) for key, block in self._blocks}
         self.fingerprint = digest([self._traces[key][1] for key, _ in self._blocks])
         self.gradient = self._blocks[0][1].layer.gradient
+        self._trains_on = model.blueprint.circuit.backend
 
     def loads(self, config: TrialConfig) -> list[Load]:
         """What each circuit costs on `config.backend`. What cannot run there is refused."""
-        backend, has_shots = make_backend(config.backend), config.shots != "exact"
-        resolve_gradient(config.gradient, backend, has_shots)
+        backend, shots = make_backend(config.backend), None if config.shots == "exact" else config.shots
+        gradient = resolve_gradient(config.gradient, backend, shots is not None)
+        trains = config.backend == self._trains_on
+        pulls_back = trains and gradient in ("adjoint", "matched") and config.control != "frozen"
+
+        def estimate(circuit: Circuit) -> Cost:
+            if pulls_back and shots:
+                backend.require_pullback(circuit)
+            return (
+                backend.estimate(circuit, bool(shots)) if trains else backend.estimate_outputs(circuit, shots)
+            )
+
         loads = []
         for key, block in self._blocks:
-            for circuit in self._traces[key][0]:
-                estimate = partial(backend.estimate, circuit, has_shots)
-                seconds, size = once("cost", f"{key}{config.backend}{has_shots}", estimate)
+            for index, circuit in enumerate(self._traces[key][0]):
+                job = f"{key}{index}{config.backend}{bool(shots) if trains else shots}{trains}{pulls_back}"
+                seconds, size = once("cost", job, partial(estimate, circuit))
                 shifted = sum(bool(gate.angle.shared) for gate in circuit.gates)
                 loads.append(Load(block.inputs_per_sample, seconds, size, shifted))
         return loads

@@ -8,7 +8,7 @@ from hqnn.circuits.diagnostics import expressibility
 from hqnn.circuits.function import CircuitFunction
 from hqnn.cli import main
 from hqnn.config import load_config
-from hqnn.training.inspection import diagnose
+from hqnn.training.inspection import count_dead_weights, diagnose
 
 CIRCUITS = """
 import pennylane as qml
@@ -73,6 +73,12 @@ def test_gradient_variance_of_one_rotation():
     assert measure(circuit="basic", qubits=1, layers=1).gradient_variance == pytest.approx(expected, rel=0.1)
     at_zero = measure(circuit={"name": "basic", "init": "zeros"}, qubits=1, layers=1)
     assert (at_zero.gradient_variance, at_zero.dead_weights) == (0, 0)
+
+
+def test_a_weight_that_a_long_line_makes_faint_is_not_dead():
+    """Only the last RZ of each qubit cannot reach a ⟨Z⟩."""
+    config = load_config({"circuit": "hardware_efficient", "qubits": 70, "layers": 1})
+    assert count_dead_weights(CircuitFunction(config, 70)) == 70
 
 
 def test_the_unentangled_control_has_no_entanglement():

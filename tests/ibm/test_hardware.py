@@ -142,6 +142,8 @@ def test_a_circuit_with_no_parameter_left_gives_each_row_its_own_shots(service, 
 def test_circuits_that_do_not_fit_are_not_sent(service, tmp_path, monkeypatch):
     with pytest.raises(UnsupportedCircuitError, match="needs 6 qubits"):
         run(tmp_path, *flips(6), name="ibm_unlisted")
+    with pytest.raises(UnsupportedCircuitError, match="probabilities of 40 wires"):
+        run(tmp_path, replace(flips(40)[0], marginals=(tuple(range(40)),)), flips(40)[1], name="ibm_fez")
     with pytest.raises(UserError, match="NaN"):
         run(tmp_path, flips(3)[0], Parameters(torch.zeros(0), torch.full((1, 3), torch.nan)))
     monkeypatch.setattr(runtime.connect("ibm_quito", None), "calibration", load_snapshot("yorktown"))

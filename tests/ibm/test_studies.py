@@ -6,9 +6,10 @@ import pytest
 
 import hqnn
 from hqnn.cli import main
+from hqnn.errors import UnsupportedCircuitError
 from hqnn.results import read_predictions, read_study, trial_dir
 from hqnn.sweep.composing.composition import compose_config
-from hqnn.training import complete_trial
+from hqnn.training import complete_trial, prepare_trial
 from hqnn.training.evaluation import predict_scores
 from hqnn.training.stored import load_model
 
@@ -28,6 +29,19 @@ def test_a_hundred_qubits_train_on_fez_and_predict_again(tmp_path):
     features = hqnn.data.load_splits(compose_config(keys).data, "classification").test.features
     scores = predict_scores(load_model(folder), features)
     np.testing.assert_allclose(scores, read_predictions(folder).test.scores, atol=1e-6)
+
+
+def test_a_deep_circuit_is_evaluated_shot_by_shot_and_refused_for_training_beforehand(tmp_path):
+    deep = ["model=vqc", "data=iris", "qubits=13", "circuit.topology=full", "layers=1", "trainer.epochs=1"]
+    deep += ["data.val=3", "data.test=3"]
+    with pytest.raises(UnsupportedCircuitError, match=r"13 entangled qubits.*eval_backend"):
+        prepare_trial(compose_config([*deep, "backend=fez", "shots=8"]))
+    few, many = (
+        prepare_trial(compose_config([*deep, "eval_backend=fez", f"shots={shots}"])).estimated_seconds
+        for shots in (10**5, 10**6)
+    )
+    assert many / few == pytest.approx(10, rel=0.1)
+    assert trained(tmp_path, *deep, "eval_backend=fez", "shots=8").facts["simulation/fez"] == "trajectories"
 
 
 def test_rates_of_an_evaluation_train_once_and_are_reported(tmp_path):

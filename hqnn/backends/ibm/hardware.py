@@ -22,6 +22,8 @@ from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit, Parameters
 from hqnn.errors import UnsupportedCircuitError, UserError
 
+_MOST_WIRES_IN_A_DISTRIBUTION = 30
+
 
 class HardwareBackend(Backend):
     is_simulator = False
@@ -39,6 +41,11 @@ class HardwareBackend(Backend):
         elif snapshot and circuit.n_wires > (size := snapshot.n_qubits):
             raise UnsupportedCircuitError(
                 f"The circuit needs {circuit.n_wires} qubits, and {self.name} has {size}."
+            )
+        if (widest := max(map(len, circuit.marginals), default=0)) > _MOST_WIRES_IN_A_DISTRIBUTION:
+            raise UnsupportedCircuitError(
+                f"The probabilities of {widest} wires are 2^{widest} outputs, and one distribution may span "
+                f"{_MOST_WIRES_IN_A_DISTRIBUTION} wires. Measure expectations, or fewer wires at a time."
             )
 
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:

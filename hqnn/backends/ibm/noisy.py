@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from hqnn.backends.extrapolation import extrapolated, total_cost
 from hqnn.backends.ibm.calibration import load_snapshot
 from hqnn.backends.ibm.placement import check_fit, place_gates, routing_advice
-from hqnn.backends.interface import Backend, Cost, Program
+from hqnn.backends.interface import Backend, Cost
 from hqnn.backends.lowering import NoisyCircuit
-from hqnn.backends.mixed import MixedProgram, estimate_mixed, warm_up
+from hqnn.backends.mixed import MixedProgram, estimate_mixed
 from hqnn.backends.overrotation import Overrotation
+from hqnn.backends.simulated_noise import SimulatedNoise, T
 from hqnn.config.backend import BackendConfig
 from hqnn.engine.circuit import Circuit
 
@@ -23,26 +24,39 @@ _MOST_WIRES_UNCHECKED = 10
 _ROUTING = 2.0  # about how much it adds to the gates
 
 
-class NoisyBackend(Backend):
+class NoisyBackend(SimulatedNoise):
+    """Estimates transpile only a circuit that its routing could make too wide."""
+
     def __init__(self, config: BackendConfig) -> None:
         load_snapshot(config.name)  # refuses an unknown name
-        self.name, self.config = config.name, config
+        super().__init__(config)
+
+    def folded(self, circuit: Circuit, times: int) -> NoisyProgram:
+        return NoisyProgram(circuit, self.config, times)
+
+    def of_each_fold(self, circuit: Circuit, ask: Callable[[MixedProgram], T]) -> list[T]:
+        calibration = load_snapshot(self.name)
+        check_fit(circuit, calibration, self.config)
+        with routing_advice(circuit, calibration, self.config):
+            return super().of_each_fold(circuit, ask)
 
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
-        """A circuit is transpiled for this only where its routing may make it too wide."""
-        config, calibration = self.config, load_snapshot(self.name)
-        check_fit(circuit, calibration, config)
-        if circuit.n_wires <= _MOST_WIRES_UNCHECKED and config.physical_qubits is None:
-            return total_cost([estimate_mixed(circuit, shots, _ROUTING)] * len(config.folds))
-        with routing_advice(circuit, calibration, config):
-            return total_cost([NoisyProgram(circuit, config, times).cost(shots) for times in config.folds])
+        if self._may_be_wide(circuit):
+            return super().estimate(circuit, shots)
+        check_fit(circuit, load_snapshot(self.name), self.config)
+        return estimate_mixed(circuit, shots, _ROUTING * sum(self.config.folds))
 
-    def prepare(self, circuit: Circuit) -> Program:
-        config, calibration = self.config, load_snapshot(self.name)
-        check_fit(circuit, calibration, config)
-        warm_up()
-        with routing_advice(circuit, calibration, config):
-            return extrapolated(config.folds, partial(NoisyProgram, circuit, config))
+    def estimate_outputs(self, circuit: Circuit, shots: int | None) -> Cost:
+        if self._may_be_wide(circuit):
+            return super().estimate_outputs(circuit, shots)
+        return Backend.estimate_outputs(self, circuit, shots)
+
+    def require_pullback(self, circuit: Circuit) -> None:
+        if self._may_be_wide(circuit):
+            super().require_pullback(circuit)
+
+    def _may_be_wide(self, circuit: Circuit) -> bool:
+        return circuit.n_wires > _MOST_WIRES_UNCHECKED or self.config.physical_qubits is not None
 
     def identity(self) -> dict[str, Any]:
         calibration = load_snapshot(self.name)

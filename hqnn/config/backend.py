@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Annotated, Any, NamedTuple
 
 from hqnn.config.fields import Number, Seed, allowing
+from hqnn.digest import digest
 from hqnn.errors import UserError
 
 IDEAL_BACKENDS = ("native", "lightning", "lightning_gpu", "default_qubit")
@@ -17,6 +18,7 @@ NOISE_SIZES = (*RATES, "noise", "crosstalk", "overrotation")
 HARDWARE_PREFIXES = ("ibm_", "fake_")
 DEFAULT_BUDGET_SECONDS = 60.0
 _SHORTEST_TOKEN = 40
+_MOST_LISTED = 30  # qubits in a label, which names a file
 _USUAL_FOLDS = (1, 3, 5)
 _MOST_FOLDS = 15
 _ZNE_VALUES = f"true, false, or two or more different odd numbers up to {_MOST_FOLDS}, as in [1,3]"
@@ -132,8 +134,7 @@ class BackendConfig:
         parts = [self.name]
         for key, value in self.deciding_options().items():
             if value != getattr(BackendConfig, key):
-                shown = "-".join(map(str, value)) if isinstance(value, tuple) else f"{value:.15g}"
-                parts.append(key if value is True else f"{_IN_LABELS[key]}{shown}")
+                parts.append(key if value is True else f"{_IN_LABELS[key]}{_in_label(value)}")
         return "_".join(parts)
 
     def named(self, label: str) -> "BackendConfig":
@@ -159,6 +160,12 @@ def _checked_zne(zne: Any) -> bool | tuple[int, ...]:
     if len({*folds}) < max(2, len(folds)) or not {*folds} <= {*range(1, _MOST_FOLDS + 1, 2)}:
         raise UserError(f"backend.zne={list(folds)}: should be {_ZNE_VALUES}")
     return folds == _USUAL_FOLDS or tuple(map(int, folds))
+
+
+def _in_label(value: float | tuple[int, ...]) -> str:
+    if not isinstance(value, tuple):
+        return f"{value:.15g}"
+    return "-".join(map(str, value)) if len(value) <= _MOST_LISTED else f"_{digest(value)}"
 
 
 def _from_label(key: str, text: str | None) -> Any:

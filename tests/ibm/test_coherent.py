@@ -17,6 +17,7 @@ from hqnn.backends.ibm.transpiling import folded
 from hqnn.backends.overrotation import Overrotation
 from hqnn.backends.registry import get_backend
 from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters
+from hqnn.errors import UnsupportedCircuitError
 
 from .test_noisy import aer_distributions, all_outcomes, fake, run
 
@@ -125,6 +126,11 @@ def test_overrotation_under_the_calibrated_noise_matches_aer(ring):
 @pytest.mark.parametrize("order", [range(30), range(29, -1, -1)])
 def test_crosstalk_keeps_a_line_narrow(line, order):
     assert get_backend("sherbrooke", crosstalk=True).prepare(line(order)[0]).facts()["simulation_width"] <= 5
+
+
+def test_a_refusal_names_the_crosstalk_that_caused_it(line):
+    with pytest.raises(UnsupportedCircuitError, match=r"narrower without backend\.crosstalk"):
+        get_backend("sherbrooke", crosstalk=True).estimate(line(range(30), layers=7)[0], False)
 
 
 @pytest.mark.parametrize("name", ["lima", "torino", "sherbrooke"])

@@ -33,6 +33,11 @@ def test_a_label_and_a_record_each_give_the_options_back(name, options, label):
         assert (found.name, found.deciding_options()) == (name, config.backend.deciding_options())
 
 
+def test_the_label_of_a_long_layout_can_name_a_file():
+    labels = {BackendConfig("fez", physical_qubits=(*range(149), last)).label for last in (150, 151)}
+    assert len(labels) == 2 and max(map(len, labels)) < 100
+
+
 def test_a_label_overrides_the_shared_options():
     backend = {"name": "lima", "overrotation": 0.1, "day": 7}
     config = load_config(

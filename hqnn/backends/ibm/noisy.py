@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from hqnn.backends.ibm.calibration import load_snapshot
-from hqnn.backends.ibm.placement import check_fit, place_gates, routing_advice
+from hqnn.backends.ibm.placement import check_fit, place_gates, width_advice
 from hqnn.backends.interface import Backend, Cost
 from hqnn.backends.lowering import NoisyCircuit
 from hqnn.backends.mixed import MixedProgram, estimate_mixed
@@ -37,7 +37,7 @@ class NoisyBackend(SimulatedNoise):
     def of_each_fold(self, circuit: Circuit, ask: Callable[[MixedProgram], T]) -> list[T]:
         calibration = load_snapshot(self.name)
         check_fit(circuit, calibration, self.config)
-        with routing_advice(circuit, calibration, self.config):
+        with width_advice(circuit, calibration, self.config):
             return super().of_each_fold(circuit, ask)
 
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:

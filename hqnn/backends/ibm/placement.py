@@ -39,22 +39,21 @@ def check_fit(circuit: Circuit, calibration: Calibration, config: BackendConfig)
 
 
 @contextmanager
-def routing_advice(circuit: Circuit, calibration: Calibration, config: BackendConfig) -> Iterator[None]:
-    """Adds to a refusal where the layout, and not the circuit, may be what made it too wide."""
+def width_advice(circuit: Circuit, calibration: Calibration, config: BackendConfig) -> Iterator[None]:
+    """Adds to a refusal what the device, and not the circuit, may have added to its width."""
     try:
         yield
     except UnsupportedCircuitError as error:
-        if chosen := config.physical_qubits:
-            if calibration.reachable(chosen[0], {*chosen}) == {*chosen}:
-                raise
-            advice = "Routing between backend.physical_qubits brings in more. Choose neighbouring qubits."
+        advice, chosen = [], config.physical_qubits
+        if chosen and calibration.reachable(chosen[0], {*chosen}) != {*chosen}:
+            advice.append("Routing between backend.physical_qubits brings in more: choose neighbours.")
         elif wires_in_line(circuit) and circuit.n_wires > (longest := longest_chain(calibration)):
-            advice = (
-                f"On {config.name}, a line of more than {longest} qubits has to be routed, which widens it."
+            advice.append(
+                f"On {config.name}, a line of more than {longest} qubits is routed, which widens it."
             )
-        else:
-            raise
-        raise UnsupportedCircuitError(f"{error} {advice}") from None
+        if config.crosstalk and calibration.static_zz:
+            advice.append("It is narrower without backend.crosstalk.")
+        raise UnsupportedCircuitError(" ".join([str(error), *advice])) from None
 
 
 def place(circuit: Circuit, phases: bool, calibration: Calibration, config: BackendConfig) -> "Transpiled":

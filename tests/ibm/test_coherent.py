@@ -14,6 +14,7 @@ from qiskit_aer import AerSimulator
 
 from hqnn.backends.ibm.calibration import load_snapshot
 from hqnn.backends.ibm.transpiling import folded
+from hqnn.backends.interface import Shots
 from hqnn.backends.overrotation import Overrotation
 from hqnn.backends.registry import get_backend
 from hqnn.engine.circuit import Angle, Circuit, Gate, Parameters
@@ -126,6 +127,16 @@ def test_overrotation_under_the_calibrated_noise_matches_aer(ring):
 @pytest.mark.parametrize("order", [range(30), range(29, -1, -1)])
 def test_crosstalk_keeps_a_line_narrow(line, order):
     assert get_backend("sherbrooke", crosstalk=True).prepare(line(order)[0]).facts()["simulation_width"] <= 5
+
+
+def test_wide_shots_scatter_around_the_exact_outputs_with_every_option(line):
+    circuit, parameters = line(range(24), layers=1, batch=1)
+    circuit = replace(circuit, parities=(*circuit.parities, (0, 1), (11, 12), (22, 23)))
+    options = {"crosstalk": 3, "overrotation": 0.1, "mitigate_readout": True, "zne": (1, 3)}
+    exact = run("sherbrooke", circuit, parameters, **options).values
+    sampled = run("sherbrooke", circuit, parameters, Shots(40_000, np.random.default_rng(0)), **options)
+    errors = [(sampled.variance(each[None]) / 40_000).sqrt() for each in torch.eye(27, dtype=torch.float64)]
+    assert 0.4 < ((sampled.values - exact) / torch.cat(errors)).square().mean() < 2
 
 
 def test_a_refusal_names_the_crosstalk_that_caused_it(line):

@@ -16,14 +16,16 @@ from hqnn.engine.jets import JetSimulator
 from hqnn.engine.jets.plan import count_bits, needed_gates
 from hqnn.engine.planning import plan_statevector
 
-_ALWAYS_WHOLE = 12  # qubits
+_ALWAYS_WHOLE, _MOST_WHOLE = 12, 21  # qubits
 _SPARE_BITS = 4  # a whole state may be this much wider than the light cones before shifting angles is quicker
 
 
 def suits_jets(circuit: Circuit) -> bool:
     """For a circuit without channels: the jet kernel holds one state for all outputs."""
     bits = count_bits(circuit, needed_gates(circuit))
-    return bits <= _ALWAYS_WHOLE or bits <= plan_statevector(circuit).bits + _SPARE_BITS
+    return bits <= _ALWAYS_WHOLE or (
+        bits <= _MOST_WHOLE and bits <= plan_statevector(circuit).bits + _SPARE_BITS
+    )
 
 
 class JetProgram(Program):

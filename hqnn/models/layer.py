@@ -224,7 +224,9 @@ class QuantumLayer(qml.qnn.TorchLayer):
 
     def _new_cache(self) -> _Cache:
         is_exact = self._requested_gradient in ("auto", "adjoint", "matched")
-        return _Cache(Tracer(self.qnode, on_state=is_exact and self.backend.name == "native"))
+        return _Cache(
+            Tracer(self.qnode, is_exact and self.backend.name == "native", self.backend.is_simulator)
+        )
 
     def _renewed_cache(self) -> _Cache:
         _check_qnode(self.qnode, self._input_arg, self.qnode_weights)

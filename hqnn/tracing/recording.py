@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,6 +147,23 @@ class Recording(TorchFunctionMode):
                 needed.add(call)
                 pending += self.calls[call].reads
         return Replay([(index, self.calls[index]) for index in sorted(needed)], self.guards)
+
+
+@contextmanager
+def fit_for_replay(tensors: Iterable[Tensor], takes_hooks: bool = True) -> Iterator[list[Tensor]]:
+    """The tensors as new objects, so that a function that stores one is seen to change its surroundings.
+
+    Inference tensors have no version counter, and no later call could take a gradient through them. The
+    hooks hide the call from a checkpoint around the layer, which will see only the replay again.
+    """
+    unhooked = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach)
+    grad_mode = torch.is_grad_enabled()
+    with (
+        torch.inference_mode(False),
+        torch.set_grad_enabled(grad_mode),
+        unhooked if takes_hooks else nullcontext(),
+    ):
+        yield [tensor.clone() if tensor.is_inference() else tensor.view_as(tensor) for tensor in tensors]
 
 
 class Replay(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from operator import is_
 from time import perf_counter
 from typing import Any
@@ -15,8 +14,9 @@ from hqnn.engine.derivatives import has_tangent, is_transformed, with_plain_tens
 from hqnn.tracing.binding import Bound, bind_directly
 from hqnn.tracing.lowering import Lowered, call, lower
 from hqnn.tracing.randomness import Draws
-from hqnn.tracing.recording import Recording
+from hqnn.tracing.recording import Recording, fit_for_replay
 from hqnn.tracing.surroundings import Surroundings
+from hqnn.tracing.tapes import TapeTraces
 from hqnn.tracing.trace import Trace
 from hqnn.tracing.transforms import deciding_parts, user_code
 from hqnn.tracing.wiring import Wiring
@@ -31,6 +31,7 @@ class Tracer:
     """Replays a trace where all that the function can reach is known to be unchanged, and else calls it.
 
     With `on_state`, it may give a `StateCircuit`, which only the native backend runs, and only exactly.
+    `traces_tapes` makes calls quicker, but renames their circuits, by which stored jobs are found.
 
     Attributes:
         why_called: why the latest batch needed a call of the function; None if a trace served.
@@ -38,8 +39,9 @@ class Tracer:
         seconds: the time spent on tracing.
     """
 
-    def __init__(self, qnode: qml.QNode, on_state: bool = False) -> None:
-        self.qnode, self._on_state = qnode, on_state
+    def __init__(self, qnode: qml.QNode, on_state: bool = False, traces_tapes: bool = False) -> None:
+        self.qnode, self._on_state, self._traces_tapes = qnode, on_state, traces_tapes
+        self._tapes = TapeTraces(qnode, on_state)
         self.why_called: str | None = None
         self.wiring: Wiring | None = None
         self.seconds = 0.0
@@ -78,8 +80,9 @@ class Tracer:
 
     def _call(self, arguments: dict[str, Tensor], reason: str) -> Bound:
         self._wasted, self.why_called = max(self._wasted - 1 / _CALLS_PER_TRACE, 0), reason
-        lowered = lower(self.qnode, call(self.qnode, arguments), self._on_state)
-        return bind_directly(lowered, next(iter(arguments.values())))
+        called, inputs = call(self.qnode, arguments), next(iter(arguments.values()))
+        bound = self._tapes.bind(called, inputs) if self._traces_tapes and not is_transformed() else None
+        return bound or bind_directly(lower(self.qnode, called, self._on_state), inputs)
 
     def _forget_stale_traces(self) -> None:
         parts = deciding_parts(self.qnode)
@@ -88,7 +91,8 @@ class Tracer:
             self._surroundings = None
             self._traces.clear()
             self._wasted += 1
-        self._parts = parts
+        if not is_same_qnode:
+            self._parts, self._tapes = parts, TapeTraces(self.qnode, self._on_state)
 
     def _obstacle(self) -> str | None:
         """Why no trace is to be made now."""
@@ -122,20 +126,10 @@ class Tracer:
         self, key: Any, arguments: dict[str, Tensor], takes_hooks: bool = True
     ) -> tuple[Lowered, Trace | str]:
         assert self._surroundings is not None
-        start, grad_mode = perf_counter(), torch.is_grad_enabled()
+        start = perf_counter()
         trace: Trace | str
-        # Inference tensors have no version counter, and no later call could take a gradient through them.
-        # The hooks hide this call from a checkpoint around the layer, which will see only the replay again.
-        unhooked = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach)
-        with (
-            torch.inference_mode(False),
-            torch.set_grad_enabled(grad_mode),
-            unhooked if takes_hooks else nullcontext(),
-        ):
-            # New objects, so that a function that stores one is seen to change its surroundings.
-            arguments = {
-                name: t.clone() if t.is_inference() else t.view_as(t) for name, t in arguments.items()
-            }
+        with fit_for_replay(arguments.values(), takes_hooks) as examples:
+            arguments = dict(zip(arguments, examples, strict=True))
             with (
                 Draws(self._surroundings.has_seeded_template) as draws,
                 Recording(arguments.values()) as recording,

@@ -1,7 +1,8 @@
 """The benchmark's circuits in TensorCircuit-NG: JAX jit and vmap, with cotengra's contraction paths."""
 
-from collections.abc import Callable
-from functools import reduce
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import cotengra
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pennylane as qml
 import tensorcircuit as tc
 
 CACHE = Path.home() / ".cache" / "hqnn-benchmarks"
@@ -77,3 +79,32 @@ def compiled_step(template: Any, shape: tuple[int, ...], qubits: int, searched: 
 
     jitted = jax.jit(step)
     return lambda *arrays: jax.block_until_ready(jitted(*arrays))
+
+
+def physics_informed_steps(weights: np.ndarray, inputs: np.ndarray) -> Iterator[Callable[[], Any]]:
+    """Ways to the loss and gradient of `layer_features.physics_informed`, each compiled as a whole."""
+    qubits, arrays = inputs.shape[1], (jnp.asarray(weights), jnp.asarray(inputs))
+    for searched, derivatives in itertools.product((False, True), (_forward_twice, _forward_over_reverse)):
+        layer = circuit_layer(qml.StronglyEntanglingLayers, weights.shape, qubits, searched)
+        jitted = jax.jit(jax.value_and_grad(partial(_burgers_loss, layer, derivatives)))
+        yield partial(lambda jitted: jax.block_until_ready(jitted(*arrays)), jitted)
+
+
+def _burgers_loss(layer: Any, derivatives: Any, weights: Any, inputs: Any) -> Any:
+    space, time = (jnp.zeros_like(inputs).at[:, feature].set(1) for feature in range(2))
+    u, u_x, u_t, u_xx = derivatives(lambda x: layer(weights, x / 2).sum(1), inputs, space, time)
+    return jnp.mean((u_t + u * u_x - 0.1 * u_xx) ** 2)
+
+
+def _forward_twice(function: Any, x: Any, space: Any, time: Any) -> Any:
+    (u, u_x), (_, u_xx) = jax.jvp(lambda x: jax.jvp(function, (x,), (space,)), (x,), (space,))
+    return u, u_x, jax.jvp(function, (x,), (time,))[1], u_xx
+
+
+def _forward_over_reverse(function: Any, x: Any, space: Any, _: Any) -> Any:
+    def with_slopes(x: Any) -> Any:
+        u, pullback = jax.vjp(function, x)
+        return u, pullback(jnp.ones_like(u))[0]
+
+    (u, slopes), (_, curvature) = jax.jvp(with_slopes, (x,), (space,))
+    return u, slopes[:, 0], slopes[:, 1], curvature[:, 0]

@@ -1,12 +1,14 @@
 """The kernel that takes a jet through a plan and back, one vector of inputs at a time."""
 
+from functools import partial
+
 import numpy as np
 
 from hqnn.engine.jets.gates import Jet, multiply, note_entry_slopes, signs, turns, turns_back
 from hqnn.engine.jets.plan import MATRIX, SIGNS, TURNS, JetPlan
-from hqnn.engine.jit import kernel, routine
+from hqnn.engine.jit import Kernel, routine
 from hqnn.engine.kernels.arithmetic import cos_sin, load_row, store_row
-from hqnn.engine.kernels.replay import from_lanes, to_lanes
+from hqnn.engine.kernels.replay import from_lanes, replay, to_lanes
 from hqnn.engine.lanes import (
     Pointer,
     advance,
@@ -32,7 +34,7 @@ def scratch_vectors(plan: JetPlan, order: int, n_columns: int, n_outputs: int) -
     return ((states * stride + n_gates) << order) + (order + 3) * n_gates + stride + n_columns + n_outputs + 2
 
 
-@kernel
+@partial(Kernel, calls=[replay])  # it shares routines with that one
 def run_jets(
     points: np.ndarray,
     weights: np.ndarray,

@@ -54,10 +54,16 @@ class Request(NamedTuple):
 
 
 class DifferentiableCircuit:
-    def __init__(self, circuit: Circuit, backend: Backend) -> None:
+    """With `unplanned`, the jet kernel runs it: ready sooner, but slower, and only without shots or noise."""
+
+    def __init__(self, circuit: Circuit, backend: Backend, unplanned: bool = False) -> None:
         self.circuit = circuit
         self.backend = backend
-        self.program = JetProgram(circuit) if isinstance(circuit, StateCircuit) else backend.prepare(circuit)
+        self.program = (
+            JetProgram(circuit)
+            if unplanned or isinstance(circuit, StateCircuit)
+            else backend.prepare(circuit)
+        )
         self._trainable: dict[Blocks, np.ndarray] = {}
 
     def trainable(self, blocks: Blocks) -> np.ndarray:

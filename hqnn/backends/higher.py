@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from hqnn.engine.circuit import Parameters
-from hqnn.engine.derivatives import is_vectorised
+from hqnn.engine.derivatives import as_pairs, is_vectorised
 
 
 class Term(NamedTuple):
@@ -44,7 +44,7 @@ class Differentiator(Protocol):
 
 def as_point(parameters: Parameters) -> Tensor:
     shared, batched, amplitudes = parameters
-    state = [] if amplitudes is None else [torch.view_as_real(amplitudes.resolve_conj()).flatten(1)]
+    state = [] if amplitudes is None else [as_pairs(amplitudes).flatten(1)]
     return torch.cat([shared.expand(len(batched), -1), batched, *state], 1)
 
 

@@ -27,6 +27,11 @@ def is_differentiated(value: Any) -> bool:
     )
 
 
+def as_pairs(values: Tensor) -> Tensor:
+    """Real and imaginary parts on a last axis. The gradient of `view_as_real` fails at an odd offset."""
+    return torch.stack([values.real, values.imag], -1)
+
+
 def all_values(tensor: Tensor) -> Tensor:
     """For checks alone: under `vmap` it holds the values of every call, in some order."""
     return debug_unwrap(tensor) if is_transformed() else tensor

@@ -46,13 +46,19 @@ class Fallback:
         if not self.facts:
             device = self._qnode.device.name
             self.facts = {"fallback": device, "fallback_reason": refusal}
-            warnings.warn(
-                f"QuantumLayer runs this QNode on PennyLane's {device}. {refusal}", FallbackWarning, 2
+            message = (
+                f"QuantumLayer leaves this QNode to PennyLane's {device}, since its engine refused: {refusal}"
             )
+            warnings.warn(message, FallbackWarning, stacklevel=2)
         return outputs
 
 
+def is_recorded() -> bool:
+    """Whether torch is noting its operations to run them without Python."""
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
 def _kind_of_call(inputs: Tensor) -> tuple[Any, ...]:
-    if torch.jit.is_tracing():
-        return ("jit",)
+    if is_recorded():
+        return ()
     return inputs.shape, inputs.dtype, inputs.requires_grad, torch.is_grad_enabled(), is_transformed()

@@ -7,12 +7,12 @@ import math
 from collections.abc import Callable, Iterable, MutableMapping
 from contextlib import suppress
 from functools import partial, wraps
-from time import perf_counter
+from types import SimpleNamespace
 from typing import Any
 
 import pennylane as qml
 import torch
-from cachetools import LRUCache
+from pennylane.qnn import TorchLayer
 from torch import Tensor
 
 from hqnn.backends.gradients import DifferentiableCircuit, Request, resolve_gradient
@@ -21,7 +21,8 @@ from hqnn.backends.registry import get_backend
 from hqnn.engine.circuit import Circuit
 from hqnn.engine.jets.circuit import StateCircuit
 from hqnn.errors import UnsupportedCircuitError, UserError
-from hqnn.models.fallback import Fallback
+from hqnn.models.cache import LayerCache
+from hqnn.models.fallback import is_recorded
 from hqnn.models.portable import PortableQNode
 from hqnn.models.weights import QNodeWeights
 from hqnn.tracing.binding import Bound
@@ -31,7 +32,6 @@ from hqnn.tracing.wiring import Wiring
 
 Initialiser = Callable[[Tensor], Tensor]
 
-_MOST_PROGRAMS = 64
 _STATELESS_DEVICES = ("default.tensor", "default.clifford")
 _UNSAVED_BY_THE_FIRST_RELEASE = {
     "_own_weights": None,
@@ -41,7 +41,17 @@ _UNSAVED_BY_THE_FIRST_RELEASE = {
 }
 
 
-class QuantumLayer(qml.qnn.TorchLayer):
+def _eager(method: Callable[[Any, Tensor], Any]) -> Callable[[Any, Tensor], Any]:
+    """A graph break for `torch.compile`. Its own decorator would import the compiler for everyone."""
+
+    @wraps(method)
+    def call(self: Any, inputs: Tensor) -> Any:
+        return (torch.compiler.disable(method) if torch.compiler.is_compiling() else method)(self, inputs)
+
+    return call
+
+
+class QuantumLayer(TorchLayer):
     """A drop-in for `qml.qnn.TorchLayer`, with the same arguments, output shapes and `state_dict` keys.
 
     Args:
@@ -155,7 +165,7 @@ class QuantumLayer(qml.qnn.TorchLayer):
     def wiring(self, inputs: Tensor) -> Wiring | None:
         """How any inputs of this shape feed the circuit, if that needs no torch and these are not extreme."""
         with suppress(UnsupportedCircuitError):  # a call then refuses it, or leaves it to PennyLane
-            self._bind_batch(inputs)
+            self._bind(inputs)
             return self._cache.tracer.wiring
         return None
 
@@ -168,53 +178,62 @@ class QuantumLayer(qml.qnn.TorchLayer):
         facts = {key: value for each in self._cache.latest for key, value in each.program.facts().items()}
         return facts | self._cache.fallback.facts
 
+    @_eager
     def forward(self, inputs: Tensor) -> Tensor:
         """Map inputs of shape (…, features) to the QNode's measurements."""
-        if torch.compiler.is_compiling():
-            return torch.compiler.disable(self._forward)(inputs)
-        return self._forward(inputs)
+        if type(self)._evaluate_qnode is not QuantumLayer._evaluate_qnode:
+            return super().forward(inputs)
+        if isinstance(measured := self._measure(inputs, flatten=True), str):
+            stand_in = SimpleNamespace(_evaluate_qnode=super()._evaluate_qnode)
+            return self._cache.fallback.run(partial(TorchLayer.forward, stand_in), inputs, measured)
+        bound, values = measured
+        outputs = bound.output_shape.arrange(values, inputs.shape[:-1])
+        dtype = inputs.dtype if inputs.is_floating_point() else torch.float32
+        return outputs if outputs.dtype == dtype else outputs.to(dtype)
 
-    def _forward(self, inputs: Tensor) -> Tensor:
-        cache = self._cache if self._cache.tracer.qnode is self.qnode else self._renewed_cache()
-        if not (refusal := cache.fallback.known_refusal(inputs)):
-            bound = None
+    @_eager
+    def _evaluate_qnode(self, inputs: Tensor) -> Any:
+        """Subclasses of TorchLayer call it from a `forward` of their own, with inputs of any shape."""
+        if isinstance(measured := self._measure(inputs, flatten=False), str):
+            return self._cache.fallback.run(super()._evaluate_qnode, inputs, measured)
+        bound, values = measured
+        results = bound.output_shape.results.of(values)
+        stand_in = SimpleNamespace(input_arg="x", qnode_weights={}, qnode=lambda x: results)
+        return TorchLayer._evaluate_qnode(stand_in, inputs)
+
+    def _measure(self, inputs: Tensor, flatten: bool) -> tuple[Bound, Tensor] | str:
+        """The measurements' values side by side, or why PennyLane is to run the QNode."""
+        bound, is_empty = None, 0 in inputs.shape[:-1]
+        if not (refusal := self._current_cache().fallback.known_refusal(inputs)):
             try:
-                bound = self._bind_batch(inputs)
-                circuits = [] if 0 in inputs.shape[:-1] else cache.prepared(bound.circuits, self.backend)
+                bound = self._bind(inputs.new_ones(1, inputs.shape[-1]) if is_empty else inputs, flatten)
+                circuits = [] if is_empty else self._cache.prepared(bound.circuits, self.backend)
             except UnsupportedCircuitError as error:
                 # The native backend refuses only what is too large, as it would be for most devices.
                 if not self._may_fall_back or (bound and self.qnode.device.name not in _STATELESS_DEVICES):
                     raise
                 refusal = str(error)
             else:
-                return self._run(bound, circuits, inputs)
+                return bound, self._run(bound, circuits)
         self._count(math.prod(inputs.shape[:-1]))
-        return cache.fallback.run(super().forward, inputs, refusal)
+        return refusal
 
-    def _bind_batch(self, inputs: Tensor) -> Bound:
-        if torch.jit.is_tracing():
-            raise UnsupportedCircuitError("torch.jit.trace would take the engine's outputs for constants.")
-        if type(self)._evaluate_qnode is not qml.qnn.TorchLayer._evaluate_qnode:
-            raise UnsupportedCircuitError(f"{type(self).__name__} has its own _evaluate_qnode method.")
-        return self._bind(inputs.new_ones(1, inputs.shape[-1]) if 0 in inputs.shape[:-1] else inputs)
-
-    def _run(self, bound: Bound, circuits: list[DifferentiableCircuit], inputs: Tensor) -> Tensor:
+    def _run(self, bound: Bound, circuits: list[DifferentiableCircuit]) -> Tensor:
         shots, copies = self.qnode.shots, []
-        for total in shots if shots.has_partitioned_shots else [shots.total_shots]:
-            request = Request(self.gradient, total, bound.blocks, self._count)
+        for total in (None,) if shots.total_shots is None else shots:
+            method = resolve_gradient(self._requested_gradient, self.backend, total is not None)
+            request = Request(method, total, bound.blocks, self._count)
             parts = [run(bound.parameters, request) for run in circuits] or [_no_readings(bound)]
             copies.append(bound.measured(parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)))
-        outputs = copies[0] if len(copies) == 1 else torch.cat(copies, dim=1)
-        outputs = bound.output_shape.arrange(outputs, inputs.shape[:-1])
-        dtype = inputs.dtype if inputs.is_floating_point() else torch.float32
-        return outputs if outputs.dtype == dtype else outputs.to(dtype)
+        return copies[0] if len(copies) == 1 else torch.cat(copies, dim=1)
 
     def extra_repr(self) -> str:
         return f"backend={self.backend.name}, gradient={self.gradient}, shots={self.qnode.shots.total_shots}"
 
-    def _bind(self, inputs: Tensor) -> Bound:
-        cache = self._cache if self._cache.tracer.qnode is self.qnode else self._renewed_cache()
-        return cache.tracer.bind(self._arguments(_as_rows(inputs)))
+    def _bind(self, inputs: Tensor, flatten: bool = True) -> Bound:
+        if is_recorded():
+            raise UnsupportedCircuitError("torch.jit.trace and torch.export cannot record the engine.")
+        return self._current_cache().tracer.bind(self._arguments(_as_rows(inputs, flatten)))
 
     def _arguments(self, inputs: Tensor) -> dict[str, Tensor]:
         arguments, weights = {self._input_arg: inputs}, self.qnode_weights
@@ -222,15 +241,16 @@ class QuantumLayer(qml.qnn.TorchLayer):
             arguments[name] = weights[name].to(inputs)
         return arguments
 
-    def _new_cache(self) -> _Cache:
+    def _new_cache(self) -> LayerCache:
         is_exact = self._requested_gradient in ("auto", "adjoint", "matched")
-        return _Cache(
+        return LayerCache(
             Tracer(self.qnode, is_exact and self.backend.name == "native", self.backend.is_simulator)
         )
 
-    def _renewed_cache(self) -> _Cache:
-        _check_qnode(self.qnode, self._input_arg, self.qnode_weights)
-        self._cache = self._new_cache()
+    def _current_cache(self) -> LayerCache:
+        if self._cache.tracer.qnode is not self.qnode:
+            _check_qnode(self.qnode, self._input_arg, self.qnode_weights)
+            self._cache = self._new_cache()
         return self._cache
 
     def _count(self, executions: int) -> None:
@@ -244,33 +264,14 @@ class QuantumLayer(qml.qnn.TorchLayer):
         self._cache = self._new_cache()
 
 
-class _Cache:
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.fallback = tracer, Fallback(tracer.qnode)
-        self.seconds = 0.0
-        self.latest: list[DifferentiableCircuit] = []
-        self._latest_circuits: tuple[Circuit, ...] = ()
-        self._prepared: LRUCache[tuple[Circuit, ...], list[DifferentiableCircuit]] = LRUCache(_MOST_PROGRAMS)
-
-    def prepared(self, circuits: tuple[Circuit, ...], backend: Backend) -> list[DifferentiableCircuit]:
-        if circuits is not self._latest_circuits:  # spares hashing every gate on every call
-            start = perf_counter()
-            found = self._prepared.get(circuits) or [
-                DifferentiableCircuit(each, backend) for each in circuits
-            ]
-            self._prepared[circuits], self.latest, self._latest_circuits = found, found, circuits
-            self.seconds += perf_counter() - start
-        return self.latest
-
-
-def _as_rows(inputs: Tensor) -> Tensor:
+def _as_rows(inputs: Tensor, flatten: bool = True) -> Tensor:
     """In the working precision, with one batch axis at most."""
     if inputs.dtype not in (torch.float32, torch.float64):
         if inputs.is_complex():
             raise UnsupportedCircuitError(f"Inputs must be real, not {inputs.dtype}.")
         is_exact = inputs.is_floating_point() or torch.equal(inputs.float().to(inputs.dtype), inputs)
         inputs = inputs.float() if is_exact else inputs.double()  # float32 rounds a timestamp by minutes
-    return inputs.flatten(0, -2) if inputs.ndim > 2 else inputs
+    return inputs.flatten(0, -2) if flatten and inputs.ndim > 2 else inputs
 
 
 def _no_readings(bound: Bound) -> Tensor:

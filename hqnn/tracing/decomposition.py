@@ -31,6 +31,8 @@ def decompose(operation: Operator, name: str) -> list[Operator]:
         require_unitary(operation.data[0], name)
     if tensors and type(operation) in (Controlled, ControlledOp, qml.CRX, qml.CRY):
         return _controlled(operation, name)
+    if trainable and isinstance(operation, qml.SpecialUnitary):
+        return _to_first_order(operation, name)
     if isinstance(operation, Exp) and (parts := _pauli_rotation(operation)):
         return parts
     if operation.has_decomposition and not _needs_principal_root(operation):
@@ -63,7 +65,7 @@ def is_real(value: Any) -> bool:
 
 def _is_unitary(matrix: Any) -> bool:
     matrix = matrix.toarray() if issparse(matrix) else matrix
-    product = qml.math.conj(qml.math.moveaxis(matrix, -1, -2)) @ matrix
+    product = qml.math.conj(matrix.mT if isinstance(matrix, Tensor) else np.swapaxes(matrix, -1, -2)) @ matrix
     identity = qml.math.convert_like(np.eye(product.shape[-1]), product)
     return not qml.math.any(abs(product - identity) > _UNITARY_TOLERANCE)
 
@@ -94,6 +96,21 @@ def _controlled(operation: Any, name: str) -> list[Operator]:
     else:
         parts = [qml.ctrl(part, controls) for part in decompose(base, name)]
     return [*flips, *parts, *flips]
+
+
+def _to_first_order(operation: qml.SpecialUnitary, name: str) -> list[Operator]:
+    """PennyLane's gates have the right value and gradient, but another second derivative."""
+
+    def refuse_a_graph(_: Tensor) -> None:
+        if torch.is_grad_enabled():
+            raise UnsupportedCircuitError(
+                f"{name} has second derivatives only on backend=native without shots."
+            )
+
+    angles = operation.data[0].clone()
+    if angles.requires_grad:
+        angles.register_hook(refuse_a_graph)
+    return qml.SpecialUnitary(angles, operation.wires).decomposition()
 
 
 def _pauli_rotation(operation: Any) -> list[Operator]:

@@ -8,10 +8,11 @@ import numpy as np
 import pennylane as qml
 import torch
 from pennylane.operation import Channel, Operator
+from pennylane.ops import Adjoint, Controlled
 from torch import Tensor
 
 from hqnn.engine.circuit import Angle, Gate, Noise
-from hqnn.engine.derivatives import is_differentiated
+from hqnn.engine.derivatives import as_pairs, is_differentiated
 from hqnn.engine.jets.circuit import ENTRY
 from hqnn.errors import UnsupportedCircuitError
 from hqnn.tracing.decomposition import decompose, is_real, may_vary, require_unitary
@@ -35,7 +36,7 @@ _FIXED: dict[str, tuple[tuple[Any, float], ...]] = {
     **dict.fromkeys(("Identity", "GlobalPhase", "Barrier", "WireCut", "Snapshot"), ()),
 }
 _UP_TO_A_PHASE = {"PhaseShift", *_FIXED}  # each is its gates times exp(i/2 · their first angle)
-_MATRICES = (qml.SpecialUnitary, qml.QubitUnitary, qml.ControlledQubitUnitary)
+_MATRICES = (qml.SpecialUnitary, qml.QubitUnitary)
 _MOST_MATRIX_WIRES = 5
 
 
@@ -91,7 +92,9 @@ class GateList:
             self._prepare(operation)
         elif isinstance(operation, Channel):
             self._add_channel(operation, name)
-        elif as_matrix and isinstance(operation, _MATRICES) and any(map(may_vary, operation.data)):
+        elif (
+            as_matrix and isinstance(_innermost(operation), _MATRICES) and any(map(may_vary, operation.data))
+        ):
             self._add_matrix(operation, name)
         else:
             try:
@@ -118,10 +121,9 @@ class GateList:
 
     def _add_matrix(self, operation: Operator, name: str) -> None:
         matrix = operation.matrix()
-        if not isinstance(operation, qml.SpecialUnitary):
+        if not isinstance(_innermost(operation), qml.SpecialUnitary):
             require_unitary(matrix, name)
-        matrix = torch.as_tensor(matrix).to(torch.complex128).resolve_conj()
-        entries = torch.view_as_real(matrix).flatten(-3)
+        entries = as_pairs(torch.as_tensor(matrix).to(torch.complex128)).flatten(-3)
         wires = tuple(operation.wires)
         self.gates += [Gate(ENTRY, wires, self._angle(entries[..., i])) for i in range(entries.shape[-1])]
         self.wires.update(dict.fromkeys(wires))
@@ -155,3 +157,7 @@ class GateList:
         self.amplitudes = state
         self.prepared += tuple(operation.wires)
         self.wires.update(dict.fromkeys(self.prepared))
+
+
+def _innermost(operation: Operator) -> Operator:
+    return _innermost(operation.base) if isinstance(operation, Controlled | Adjoint) else operation

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +18,29 @@ Shapes = list[tuple[int, ...]]
 ADVICE = "The QNode receives the whole batch: feature i is inputs[..., i]."
 
 
+class Results(NamedTuple):
+    """The form of what the QNode itself would return."""
+
+    nesting: Nesting
+    shapes: Shapes
+    rows: int | None
+
+    def of(self, outputs: Any) -> Any:
+        """From the measurements' values side by side, as a tensor or an array."""
+        ends = list(accumulate(map(math.prod, self.shapes)))
+        parts = (
+            outputs[:, start:end].reshape(self.rows, *shape)
+            if self.rows
+            else outputs[0, start:end].reshape(shape)
+            for start, end, shape in zip([0, *ends], ends, self.shapes, strict=False)
+        )
+        return _filled(self.nesting, parts)
+
+
 class OutputShape(NamedTuple):
     """As in TorchLayer, a tuple is stacked in front, and a lone expectation has no axis."""
 
+    results: Results
     stacked: int = 0
     is_scalar: bool = False
     keeps_axis: bool = False  # a lone input's outputs are those of a batch of one
@@ -38,11 +59,13 @@ class OutputShape(NamedTuple):
 class Rearrangement:
     """For matrices, shot vectors and a batch unlike the inputs': TorchLayer's rules, tried on indexes."""
 
-    def __init__(self, nesting: Nesting, shapes: Shapes, rows: int | None) -> None:
-        sizes = [math.prod(shape) for shape in shapes]
-        places = np.arange((rows or 1) * sum(sizes)).reshape(rows or 1, -1)
-        parts = zip(np.split(places, np.cumsum(sizes)[:-1], axis=1), shapes, strict=True)
-        self._results = _filled(nesting, (p.reshape((rows, *shape) if rows else shape) for p, shape in parts))
+    def __init__(self, results: Results, batch: int | None) -> None:
+        self.results = results
+        rows = results.rows or (
+            batch if (batch or 1) > 1 else None
+        )  # all inputs get a result that they share
+        places = np.arange((rows or 1) * sum(map(math.prod, results.shapes))).reshape(rows or 1, -1)
+        self._results = results._replace(rows=rows).of(places)
         self._known: dict[tuple[int, ...], tuple[tuple[int, ...], np.ndarray | None]] = {}
 
     def arrange(self, outputs: Tensor, batch_shape: Sequence[int]) -> Tensor:
@@ -78,7 +101,7 @@ def nesting_of(returned: Any, found: list[Any]) -> Nesting:
 
 
 def plan_layout(
-    nesting: Nesting, shapes: Shapes, rows: int | None, batch: int | None, copies: int
+    nesting: Nesting, shapes: Shapes, rows: int | None, batch: int | None, copies: int, is_flat: bool
 ) -> OutputShape | Rearrangement:
     """`rows` and `batch` are the gates' and the inputs' batch, if any. A shot vector has several `copies`."""
     widths = [math.prod(shape) for shape in shapes]
@@ -87,23 +110,24 @@ def plan_layout(
             f"No gate got a parameter for each of the {batch} inputs, so one distribution is dealt out "
             f"among them. {ADVICE}"
         )
+    results = Results((nesting,) * copies if copies > 1 else nesting, shapes * copies, rows)
     if copies > 1 or max(map(len, shapes)) > 1 or rows not in (None, batch or 1):
-        whole = (nesting,) * copies if copies > 1 else nesting
-        layout = Rearrangement(whole, shapes * copies, rows or (batch if (batch or 1) > 1 else None))
-        layout.places((batch,) if batch else ())
+        layout = Rearrangement(results, batch)
+        if is_flat:
+            layout.places((batch,) if batch else ())
         return layout
     # A gate with a batch gives each result that axis, even for a lone input.
     keeps_axis = bool(rows) and (nesting is None or min(widths) > 1)
     if nesting is None:
-        return OutputShape(is_scalar=not shapes[0], keeps_axis=keeps_axis)
+        return OutputShape(results, is_scalar=not shapes[0], keeps_axis=keeps_axis)
     if not isinstance(nesting, tuple) or len(nesting) == 1:
-        return OutputShape(keeps_axis=keeps_axis)
+        return OutputShape(results, keeps_axis=keeps_axis)
     sizes = list(map(_total, _filled(nesting, iter(widths))))
     if len(set(sizes)) > 1:
         raise UnsupportedCircuitError(
             f"A returned tuple is stacked, so its parts need one size, not {sizes}; return a list."
         )
-    return OutputShape(stacked=len(sizes), keeps_axis=keeps_axis)
+    return OutputShape(results, stacked=len(sizes), keeps_axis=keeps_axis)
 
 
 def _filled(nesting: Nesting, leaves: Iterator[Any]) -> Any:

@@ -16,6 +16,7 @@ from torch import Tensor
 from hqnn.engine.circuit import Angle, Circuit, Gate, Noise
 from hqnn.engine.jets.circuit import StateCircuit
 from hqnn.errors import UnsupportedCircuitError
+from hqnn.tracing.decomposition import may_vary
 from hqnn.tracing.gates import GateList
 from hqnn.tracing.known import SEEDED_TEMPLATES
 from hqnn.tracing.layout import ADVICE, Nesting, OutputShape, Rearrangement, nesting_of, plan_layout
@@ -33,6 +34,7 @@ class Call(NamedTuple):
     tape: QuantumScript  # after all transforms
     nesting: Nesting
     batch: int | None  # of the inputs
+    n_axes: int  # more than two only from a subclass's own `forward`
     wires: Labels  # all that the device has, in its order
 
 
@@ -125,13 +127,19 @@ def call(qnode: qml.QNode, arguments: dict[str, Tensor]) -> Call:
         final = deferred(tape, qnode)
     added = () if final is tape else tuple(wire for wire in final.wires if wire not in {*wires, *tape.wires})
     inputs = next(iter(arguments.values()))
-    return Call(written, final, nesting, len(inputs) if inputs.ndim == 2 else None, wires + added)
+    return Call(
+        written, final, nesting, len(inputs) if inputs.ndim == 2 else None, inputs.ndim, wires + added
+    )
 
 
 def lower(qnode: qml.QNode, called: Call, on_state: bool) -> Lowered:
     """With `on_state`, a circuit may be a `StateCircuit`."""
     tape, all_wires, misreading = called.tape, called.wires, getattr(qnode.device, "readout_err", None) or 0.0
     is_noisy = misreading or any(isinstance(operation, Channel) for operation in tape.operations)
+    if is_noisy and any(
+        isinstance(op, qml.SpecialUnitary) and may_vary(op.data[0]) for op in tape.operations
+    ):
+        raise UnsupportedCircuitError("A SpecialUnitary of tensors cannot be run beside channels.")
     on_state = on_state and not (is_noisy or tape.shots) and len(tape.wires) <= _MOST_STATE_WIRES
     measurements = [_as_measured(each, qnode, all_wires) for each in tape.measurements]
     with _refusing_errors():
@@ -146,7 +154,9 @@ def lower(qnode: qml.QNode, called: Call, on_state: bool) -> Lowered:
         raise UnsupportedCircuitError(f"{gates.channels[0].name} cannot be run beside a matrix or the state.")
     used = {*gates.wires, *(wire for setting in readout.settings for wire in setting.basis)}
     rows = _rows(gates, readout)
-    layout = plan_layout(called.nesting, readout.shapes, rows, called.batch, tape.shots.num_copies or 1)
+    layout = plan_layout(
+        called.nesting, readout.shapes, rows, called.batch, tape.shots.num_copies or 1, called.n_axes <= 2
+    )
     wires = tuple(wire for wire in all_wires if wire in used)
     return Lowered(gates, readout, layout, wires, rows or called.batch or 1, called.written, misreading)
 

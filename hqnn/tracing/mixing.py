@@ -10,6 +10,7 @@ from pennylane.wires import Wires
 from torch import Tensor
 
 from hqnn.engine.circuit import squared_norms
+from hqnn.engine.derivatives import as_pairs
 
 
 class WeightedSums:
@@ -58,7 +59,7 @@ class StateView(NamedTuple):
             state = torch.complex(*pairs.unbind(-1)).flatten(1)
             return self.measurement.process_state(state, Wires(range(pairs.ndim - 2))).to(pairs)[:, None]
         state = torch.complex(*rows.unflatten(2, (-1, 2)).unbind(-1))
-        turned = torch.view_as_real(matrix.to(state) @ state).flatten(2)
+        turned = as_pairs(matrix.to(state) @ state).flatten(2)
         mean = (turned * rows).sum((1, 2))
         return (mean if kind is ExpectationMP else turned.square().sum((1, 2)) - mean.square())[:, None]
 

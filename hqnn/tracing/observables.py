@@ -75,6 +75,8 @@ def basis_of(measurement: MeasurementProcess | Operator) -> Basis:
         return Basis({each.wires[0]: each.name[-1] for each in factors})
     if any(map(is_differentiated, observable.data)):
         raise UnsupportedCircuitError(f"The observable {observable.name} has a matrix that needs a gradient.")
+    if not observable.has_diagonalizing_gates:
+        raise UnsupportedCircuitError(f"The observable {observable.name} has no gates that diagonalise it.")
     with qml.QueuingManager.stop_recording():
         operations = observable.diagonalizing_gates()
     if any(len(each.wires) > _MOST_TURNED_WIRES for each in operations):

@@ -66,7 +66,14 @@ class TapeTraces:
             parts = _parts(called)
         except _Formless:
             return None
-        key = (*parts.form, repr(called.nesting), called.batch, called.wires, torch.is_grad_enabled())
+        key = (
+            *parts.form,
+            repr(called.nesting),
+            called.batch,
+            called.n_axes,
+            called.wires,
+            torch.is_grad_enabled(),
+        )
         numbers = [parts.leaves[index] for index in parts.numbers]
         if (form := self._forms.get(key)) is None:
             self._new_in_a_row += 1

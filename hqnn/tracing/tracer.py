@@ -40,7 +40,7 @@ class Tracer:
     """
 
     def __init__(self, qnode: qml.QNode, on_state: bool = False, traces_tapes: bool = False) -> None:
-        self.qnode, self._on_state, self._traces_tapes = qnode, on_state, traces_tapes
+        self.qnode, self.on_state, self._traces_tapes = qnode, on_state, traces_tapes
         self._tapes = TapeTraces(qnode, on_state)
         self.why_called: str | None = None
         self.wiring: Wiring | None = None
@@ -82,7 +82,7 @@ class Tracer:
         self._wasted, self.why_called = max(self._wasted - 1 / _CALLS_PER_TRACE, 0), reason
         called, inputs = call(self.qnode, arguments), next(iter(arguments.values()))
         bound = self._tapes.bind(called, inputs) if self._traces_tapes and not is_transformed() else None
-        return bound or bind_directly(lower(self.qnode, called, self._on_state), inputs)
+        return bound or bind_directly(lower(self.qnode, called, self.on_state), inputs)
 
     def _forget_stale_traces(self) -> None:
         parts = deciding_parts(self.qnode)
@@ -92,7 +92,7 @@ class Tracer:
             self._traces.clear()
             self._wasted += 1
         if not is_same_qnode:
-            self._parts, self._tapes = parts, TapeTraces(self.qnode, self._on_state)
+            self._parts, self._tapes = parts, TapeTraces(self.qnode, self.on_state)
 
     def _obstacle(self) -> str | None:
         """Why no trace is to be made now."""
@@ -134,7 +134,7 @@ class Tracer:
                 Draws(self._surroundings.has_seeded_template) as draws,
                 Recording(arguments.values()) as recording,
             ):
-                lowered = lower(self.qnode, call(self.qnode, arguments), self._on_state)
+                lowered = lower(self.qnode, call(self.qnode, arguments), self.on_state)
             if draws.used_generator or not lowered.is_seeded(draws.ran_template):
                 trace = "it draws random numbers"
             elif not self._surroundings.are_unchanged():

@@ -1,5 +1,6 @@
 """One suite that holds every noiseless backend to default.qubit."""
 
+import numpy as np
 import pennylane as qml
 import pytest
 import torch
@@ -172,6 +173,66 @@ def circuits(draw):
 def test_random_circuits(agree, backend, circuit):
     inputs = torch.randn(5, 3, dtype=torch.float64, requires_grad=True)
     agree(circuit, {"weights": 3}, inputs, backend=backend, tolerance=1e-6)
+
+
+MATRIX = np.array([[1, 0.5, 0, 1j], [0.5, -1, 0.2, 0], [0, 0.2, 2, 0.3], [-1j, 0, 0.3, 0]])
+ANY_DEVICE = [
+    lambda w, on: qml.Rot(*w, wires=on[0]),
+    lambda w, on: qml.CRY(w[1], on[:2]),
+    lambda w, on: qml.CZ(on[:2]),
+    lambda w, on: qml.CNOT(on[:2]),
+]
+MID_CIRCUIT = [
+    lambda w, on: qml.cond(qml.measure(on[0]), qml.RY, qml.RX)(w[0], on[1]),
+    lambda w, on: qml.measure(on[0], reset=True),
+]
+MATRICES = [lambda w, on: qml.SpecialUnitary(w.repeat(5), on[:2]), lambda w, on: qml.PhaseShift(w[2], on[0])]
+CHANNELS = [
+    lambda w, on: qml.AmplitudeDamping(0.3, on[0]),
+    lambda w, on: qml.DepolarizingChannel(0.2, on[0]),
+    lambda w, on: qml.PauliError("YX", 0.1, on[:2]),
+]
+OBSERVABLES = [
+    lambda w, on: qml.X(on[0]) @ qml.Z(on[1]),
+    lambda w, on: qml.Y(on[0]) - 2 * qml.Z(on[0]) @ qml.X(on[1]),
+    lambda w, on: qml.Hermitian(MATRIX, on[:2]),
+    lambda w, on: qml.Projector([1, 0], on[:2]),
+]
+READINGS = [
+    *(lambda w, on, kind=k, of=o: kind(of(w, on)) for k in (qml.expval, qml.var) for o in OBSERVABLES),
+    lambda w, on: qml.expval(w[0] * qml.Z(on[0]) + w[1].cos() * qml.X(on[1])),
+    lambda w, on: qml.probs(op=qml.Y(on[0]) @ qml.X(on[1])),
+    lambda w, on: qml.density_matrix(on[:2]),
+]
+KINDS = {
+    "mid-circuit": (MID_CIRCUIT + MATRICES, READINGS, "default.qubit"),
+    "state": (MATRICES, [*READINGS, *[lambda w, on: qml.state()] * 4], "default.qubit"),
+    "channels": (CHANNELS, READINGS, "default.mixed"),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex")
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=15, phases=[Phase.generate], deadline=None, derandomize=True, database=None)
+@given(data=st.data())
+def test_random_circuits_beyond_gates_and_pauli_words(agree, kind, data):
+    own, readings, device = KINDS[kind]
+
+    def some(choices, most):
+        pairs = st.tuples(st.sampled_from(choices), st.permutations(range(3)))
+        return data.draw(st.lists(pairs, min_size=most // 2, max_size=most))
+
+    operations, measurements = some(ANY_DEVICE + own, 7), some(readings, 3)
+
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, range(3), rotation="Y")
+        for operation, on in operations:
+            operation(weights, on)
+            qml.RX(inputs[..., 0] + weights[0], on[0])
+        return [measure(weights, on) for measure, on in measurements]
+
+    inputs = torch.randn(2, 3, dtype=torch.float64, requires_grad=True)
+    agree(circuit, {"weights": 3}, inputs, device=device, tolerance=1e-5, order=2)
 
 
 @needs_gpu

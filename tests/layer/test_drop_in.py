@@ -45,6 +45,10 @@ EXOTIC = {
         lambda x, w: (qml.H(2), qml.PauliError("XYZ", 0.1, range(3)), z())[2],
         "default.mixed",
     ),
+    "SpecialUnitary": (
+        lambda x, w: (qml.SpecialUnitary(w[[0, 1, 0]], 0), qml.H(2), qml.BitFlip(0.1, 0), z())[3],
+        "default.mixed",
+    ),
     "purity": (lambda x, w: (qml.BitFlip(0.1, 0), qml.purity([0, 1]))[1], "default.mixed"),
     "sample": (lambda x, w: qml.sample(qml.Z(0)), "default.qubit", 5),
 }
@@ -118,21 +122,49 @@ def test_other_devices_complex_inputs_and_dealt_out_distributions():
             )
 
 
-def test_a_subclass_that_changes_how_the_qnode_is_called():
-    class Doubling(hqnn.QuantumLayer):
+def doubling(base):
+    class Doubling(base):
         def _evaluate_qnode(self, x):
             return 2 * super()._evaluate_qnode(x)
 
-    (plain, _), inputs = both(), torch.rand(3, 2)
-    doubling = Doubling(plain.qnode, {"weights": 2}, {"weights": plain.weights.data})
-    with pytest.warns(FallbackWarning, match="_evaluate_qnode"):
-        torch.testing.assert_close(doubling(inputs), 2 * plain(inputs))
+    return Doubling
 
 
-def test_a_jit_trace_is_left_to_pennylane_and_later_calls_are_not():
+def unflattened(base):
+    class Unflattened(base):
+        def forward(self, inputs):
+            return self._evaluate_qnode(inputs)
+
+    return Unflattened
+
+
+@pytest.mark.parametrize("measure", [z, lambda: [z(), qml.probs(0)]])
+@pytest.mark.parametrize(
+    ("subclass", "angle", "shape"),
+    [
+        (doubling, lambda x: x[..., 0], (2, 3, 2)),
+        (unflattened, lambda x: x[:, 0, 1] * x[:, 1, 0], (5, 2, 2)),
+        (unflattened, lambda x: x[..., 0], (5, 2)),
+    ],
+)
+def test_subclasses_that_use_torchlayers_own_method_run_on_the_engine(subclass, angle, shape, measure):
+    qnode = qml.QNode(lambda inputs: (qml.RX(angle(inputs), 0), measure())[1], qml.device("default.qubit"))
+    ours, inputs = subclass(hqnn.QuantumLayer)(qnode, {}, backend="native"), torch.rand(shape)
+    torch.testing.assert_close(ours(inputs), subclass(qml.qnn.TorchLayer)(qnode, {})(inputs))
+    assert ours.executions > 0
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda layer, x: torch.jit.trace(layer, x, check_trace=False),
+        lambda layer, x: torch.export.export(layer, (x,)).module(),
+    ],
+)
+def test_a_recording_is_left_to_pennylane_and_later_calls_are_not(record):
     (ours, theirs), inputs = both(), torch.rand(3, 2)
     with warnings.catch_warnings(action="ignore"):
-        traced = torch.jit.trace(ours, torch.rand(3, 2), check_trace=False)
+        traced = record(ours, torch.rand(3, 2))
     torch.testing.assert_close([traced(inputs), ours(inputs)], [theirs(inputs)] * 2)
     assert ours.why_called is None
 

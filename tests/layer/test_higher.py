@@ -209,3 +209,13 @@ def test_a_second_derivative_is_of_the_values_that_the_forward_pass_had():
     outputs = cosines(1)(x)
     x.data += 1
     torch.testing.assert_close(slope(slope(outputs, x), x), -outputs)
+
+
+def test_a_special_unitary_that_is_taken_apart_has_no_second_derivative():
+    def circuit(inputs, weights):
+        qml.ctrl(qml.SpecialUnitary(weights[0], 0), 1, control_values=0)
+        return angles(inputs, weights)
+
+    assert_agree(gradient_of_a_gradient_norm, both(circuit))
+    with pytest.raises(UserError, match=r"SpecialUnitary.* second derivatives"):
+        gradient_of_a_gradient_norm(both(circuit, backend="default_qubit")[0], torch.rand(1, 4).double())

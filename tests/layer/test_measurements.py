@@ -116,6 +116,19 @@ def test_shots_estimate_the_exact_values(name):
     assert 0 < (sampled(inputs) - exact(inputs)).abs().max() < 0.02
 
 
+@pytest.mark.parametrize("measure", [qml.expval, qml.var])
+def test_a_trainable_matrix_within_an_observable_gets_its_gradient(measure):
+    """PennyLane leaves that part of the gradient out."""
+    circuit = ending_in(lambda w: measure(qml.Hermitian(trained(w), [0, 2]) @ qml.X("a")))
+    layer = hqnn.QuantumLayer(
+        qml.QNode(circuit, qml.device("default.qubit")), {"weights": 18}, backend="native"
+    )
+    weights, inputs = batches(18, (2, 3))
+    assert torch.autograd.gradcheck(
+        lambda w: torch.func.functional_call(layer, {"weights": w}, inputs), weights
+    )
+
+
 def test_one_shot_has_no_variance():
     qnode = qml.QNode(ending_in(MEASUREMENTS["var of sums"]), qml.device("default.qubit"), shots=1)
     assert hqnn.QuantumLayer(qnode, {"weights": 18}, backend="native")(torch.rand(9, 3)).abs().max() < 1e-5

@@ -49,7 +49,7 @@ class _Form:
 class _Parts:
     """A tape's form, and its tensors and other numbers in the order of its pytree's leaves."""
 
-    form: list[Hashable] = field(default_factory=list)
+    form: list[Any] = field(default_factory=list)
     leaves: list[Any] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)  # which leaves are no tensors
 
@@ -99,8 +99,7 @@ class TapeTraces:
         if form.trace is None:
             form.trace = self._trace(called, parts.leaves, groups, arguments)
             form.traces = form.traces + 1 if form.trace else _MOST_TRACES
-        values = form.trace and form.trace.replay(arguments)
-        if form.trace is None or values is None:
+        if form.trace is None or (values := form.trace.replay(arguments)) is None:
             form.trace = None
             return None
         return form.trace.bind(values, inputs)
@@ -153,7 +152,7 @@ def _parts(called: Call) -> _Parts:
     return parts
 
 
-def _frozen(value: Any) -> Hashable:
+def _frozen(value: Any) -> Any:
     """Equal only for values that PennyLane's own code treats alike."""
     kind = type(value)
     if known.is_constant(value):

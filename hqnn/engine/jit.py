@@ -13,6 +13,9 @@ import numpy as np
 from llvmlite import binding
 from numpy.typing import DTypeLike
 
+_FEATURES = os.getenv("NUMBA_CPU_FEATURES", binding.get_host_cpu_features().flatten())
+HAS_PAIRS = "+avx512f" in _FEATURES.split(",")  # 64-byte vectors
+
 _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "nogil": True,
@@ -62,7 +65,7 @@ def _build_id(folders: tuple[Path, ...]) -> str:
     sources += [Path(__file__), Path(__file__).with_name("lanes.py")]
     target = (
         binding.get_host_cpu_name(),
-        binding.get_host_cpu_features().flatten(),
+        _FEATURES,
         os.getenv("NUMBA_CPU_NAME"),
     )
     return hashlib.sha256(repr(target).encode() + b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]

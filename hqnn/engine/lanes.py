@@ -1,11 +1,12 @@
 """A 32-byte vector of floats as a Numba type: 8 lanes of float32 or 4 of float64.
 
 Only portable LLVM operations are used, so a processor with narrower vectors splits them and gets the
-same numbers. Memory is addressed through raw pointers, counted in vectors, without bounds checks.
+same numbers. Two vectors side by side are a pair, which a processor with 64-byte vectors takes in one
+instruction. Memory is addressed through raw pointers, counted in vectors, without bounds checks.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -20,13 +21,14 @@ CACHE_LINE = 64
 
 Pointer = Any
 Vector = Any
+Pair = Any
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
+    def __init__(self, dtype: types.Float, vectors: int = 1) -> None:
         self.dtype = dtype
-        self.count = VECTOR_BYTES * 8 // dtype.bitwidth
-        super().__init__(name=f"Lanes({dtype})")
+        self.count = vectors * VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(name=f"Lanes({dtype} x {self.count})")
 
 
 @register_model(Lanes)
@@ -77,8 +79,27 @@ def _aligned(context: Any, builder: Any, signature: Any, array: Any) -> Any:
 
 
 def _store(context: Any, builder: Any, signature: Any, pointer: Any, index: Any, value: Any) -> Any:
-    builder.store(value, _address(context, builder, signature, pointer, index), align=4)
+    place = _address(context, builder, signature, pointer, index)
+    builder.store(value, builder.bitcast(place, value.type.as_pointer()), align=4)
     return context.get_dummy_value()
+
+
+def _load(context: Any, builder: Any, signature: Any, pointer: Any, index: Any) -> Any:
+    place = _address(context, builder, signature, pointer, index)
+    kind = context.get_value_type(signature.return_type)
+    return builder.load(builder.bitcast(place, kind.as_pointer()), align=4)
+
+
+def _picking(lanes: Callable[[int], Iterable[int]]) -> Callable[..., Any]:
+    """Emits a choice among the lanes of its arguments. `lanes` is told how many one vector has."""
+
+    def emit(context: Any, builder: Any, signature: Any, *values: Any) -> Any:
+        picked = list(lanes(Lanes(signature.args[0].dtype).count))
+        return builder.shuffle_vector(
+            values[0], values[-1], ir.VectorType(cgutils.int32_t, len(picked))(picked)
+        )
+
+    return emit
 
 
 def _splat(context: Any, builder: Any, signature: Any, _: Any, value: Any) -> Any:
@@ -114,6 +135,10 @@ def _lanes_of(kind: Any, *_: Any) -> Lanes:
     return Lanes(kind.dtype)
 
 
+def _pair_of(kind: Any, *_: Any) -> Lanes:
+    return Lanes(kind.dtype, 2)
+
+
 def _pointer_to(array: Any) -> Any:
     return types.CPointer(array.dtype)
 
@@ -127,9 +152,17 @@ pointer_at = _instruction(
     lambda _, kind: _pointer_to(kind), lambda c, b, s, at, _: b.inttoptr(at, c.get_value_type(s.return_type))
 )
 # load(pointer, i), store(pointer, i, vector), advance(pointer, i): the i-th vector.
-load = _instruction(_lanes_of, lambda c, b, s, *at: b.load(_address(c, b, s, *at), align=4))
+load = _instruction(_lanes_of, _load)
 store = _instruction(lambda *_: types.none, _store)
 advance = _instruction(_first, lambda c, b, s, p, i: b.bitcast(_address(c, b, s, p, i), p.type))
+# load_pair(pointer, i): vectors i and i + 1; `store` takes a pair too. splat_pair is as `splat`.
+load_pair = _instruction(_pair_of, _load)
+splat_pair = _instruction(_pair_of, _splat)
+# paired(a, b); lower(pair) is a, upper(pair) is b, and swapped(pair) is paired(b, a).
+paired = _instruction(_pair_of, _picking(lambda count: range(2 * count)))
+lower = _instruction(_lanes_of, _picking(range))
+upper = _instruction(_lanes_of, _picking(lambda count: range(count, 2 * count)))
+swapped = _instruction(_first, _picking(lambda count: (lane ^ count for lane in range(2 * count))))
 # gather(pointer, places): pointer[places[lane]] in each lane.
 gather = _instruction(_lanes_of, _gather)
 # crossed(vector, move): lane ^ move of the vector in each lane.

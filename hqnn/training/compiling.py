@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hqnn.tracing.wiring import Wiring
 
 # Past this, a circuit's step hides the Python around it, and can use several threads through its layer.
-_MOST_STEP_SECONDS = 4e-3
+MOST_STEP_SECONDS = 2e-3
 _MOST_QUBITS = 24
 
 
@@ -85,7 +85,7 @@ class Compiler:
             layer = blocks[0].layer
             circuit = _compiled(wiring.circuit, layer.qnode.shots.total_shots, layer.gradient == "matched")
             seconds = circuit.seconds_per_input
-            if seconds and seconds * len(reads) * self.network.batch <= _MOST_STEP_SECONDS:
+            if seconds and seconds * len(reads) * self.network.batch <= MOST_STEP_SECONDS:
                 weights = [_array(block.layer.weights) for block in blocks]
                 angles = self.network.add_circuits(circuit, wiring.factors, reads, writes, weights)
                 self._executions += [(block.layer, len(reads), len(angles)) for block in blocks]

@@ -3,9 +3,23 @@
 from typing import Any
 
 from hqnn.engine.jit import inlined, routine
-from hqnn.engine.kernels.arithmetic import load_row, store_row, times
+from hqnn.engine.kernels.arithmetic import added_halves, as_factor, multiplied
 from hqnn.engine.kernels.flat_plan import AXIS_X, AXIS_Y, Workspace
-from hqnn.engine.lanes import Pointer, Vector, advance, fma, load, skip, splat, store
+from hqnn.engine.lanes import (
+    Pointer,
+    Vector,
+    advance,
+    fma,
+    load,
+    load_pair,
+    lower,
+    skip,
+    splat,
+    splat_pair,
+    store,
+    swapped,
+    upper,
+)
 
 QubitState = tuple[Vector, Vector, Vector, Vector]  # real and imaginary amplitude of |0⟩, then of |1⟩
 
@@ -49,11 +63,11 @@ def _contracted(qubit: QubitState, pair: QubitState) -> tuple[Vector, Vector]:
 @routine
 def add_qubit(workspace: Workspace, step: Any, state: Pointer) -> None:
     a, b, c, d = _qubit(workspace, step)
-    upper = advance(state, 1 << step.bits)
+    added, zero, one = advance(state, 1 << step.bits), as_factor(a, b), as_factor(c, d)
     for row in range(1 << (step.bits - 1)):
-        real, imag = load_row(state, row)
-        store_row(state, row, times(real, imag, a, b))
-        store_row(upper, row ^ step.shuffle, times(real, imag, c, d))
+        value = load_pair(state, 2 * row)
+        store(state, 2 * row, multiplied(value, zero))
+        store(added, 2 * (row ^ step.shuffle), multiplied(value, one))
 
 
 @routine
@@ -63,17 +77,19 @@ def add_qubit_back(workspace: Workspace, step: Any, state: Pointer) -> None:
         advance(workspace.adjoint, step.adjoint),
         1 << (step.bits - 1),
     )
-    upper = half ^ step.shuffle
-    a = b = c = d = splat(state, 0.0)
+    other, zero, one = half ^ step.shuffle, as_factor(qubit[0], -qubit[1]), as_factor(qubit[2], -qubit[3])
+    a = b = c = d = splat_pair(state, 0.0)
     for row in range(half):
-        (e, f), (g, h) = load_row(state, row), load_row(state, upper ^ row)
-        real, imag = _contracted(qubit, (e, f, g, h))
-        store_row(state, row, (real, imag))
-        (e, f), (g, h) = load_row(adjoint, row), load_row(adjoint, upper ^ row)
-        store_row(adjoint, row, _contracted(qubit, (e, f, g, h)))
-        a, b = a + fma(real, e, imag * f), b + fma(real, f, -(imag * e))
-        c, d = c + fma(real, g, imag * h), d + fma(real, h, -(imag * g))
-    gates, qubit_adjoint = skip(workspace.integers, step.terms), (a, b, c, d)
+        value = multiplied(load_pair(state, 2 * row), zero) + multiplied(
+            load_pair(state, 2 * (other ^ row)), one
+        )
+        store(state, 2 * row, value)
+        e, f = load_pair(adjoint, 2 * row), load_pair(adjoint, 2 * (other ^ row))
+        store(adjoint, 2 * row, multiplied(e, zero) + multiplied(f, one))
+        a, b = fma(value, e, a), fma(value, swapped(e), b)
+        c, d = fma(value, f, c), fma(value, swapped(f), d)
+    gates = skip(workspace.integers, step.terms)
+    qubit_adjoint = added_halves(a), lower(b) - upper(b), added_halves(c), lower(d) - upper(d)
     for gate in range(step.n_terms - 1, -1, -1):
         axis, angle = gates[2 * gate], gates[2 * gate + 1]
         slope, _ = _contracted(qubit_adjoint, _generated(axis, qubit))

@@ -10,7 +10,26 @@ from math import factorial, pi
 import numpy as np
 
 from hqnn.engine.jit import inlined, routine
-from hqnn.engine.lanes import Pointer, Vector, clear, fma, load, nearest, parity, splat, store, width
+from hqnn.engine.lanes import (
+    Pair,
+    Pointer,
+    Vector,
+    clear,
+    fma,
+    load,
+    load_pair,
+    lower,
+    nearest,
+    paired,
+    parity,
+    splat,
+    store,
+    swapped,
+    upper,
+    width,
+)
+
+Factor = tuple[Pair, Pair]  # a complex number, ready for `multiplied`
 
 _SINE = np.array([(-1) ** k / factorial(2 * k + 1) for k in range(12)])
 _SIGNS = np.array([1, -1], np.float32)
@@ -41,6 +60,29 @@ def times(real: Vector, imag: Vector, cos: Vector, sin: Vector) -> tuple[Vector,
 
 
 @inlined
+def as_factor(real: Vector, imag: Vector) -> Factor:
+    return paired(real, real), paired(-imag, imag)
+
+
+@inlined
+def multiplied(row: Pair, factor: Factor) -> Pair:
+    """`times`, for a row as one pair."""
+    return fma(row, factor[0], swapped(row) * factor[1])
+
+
+@inlined
+def added_halves(pair: Pair) -> Vector:
+    return lower(pair) + upper(pair)
+
+
+@inlined
+def phase_slope(row: Pair, adjoint: Pair) -> Vector:
+    """Im(conj(adjoint)·row). Its parities are the slopes of the phases."""
+    product = adjoint * swapped(row)
+    return lower(product) - upper(product)
+
+
+@inlined
 def load_row(state: Pointer, row: int) -> tuple[Vector, Vector]:
     """A row is a vector of real parts and one of imaginary parts: one cache line."""
     return load(state, 2 * row), load(state, 2 * row + 1)
@@ -59,25 +101,35 @@ def spaced(index: int, stride: int, gap: int) -> int:
     return ((index - low) << gap) + low
 
 
+@inlined
+def _butterfly(pair: Pair) -> Pair:
+    return fma(pair, paired(splat(pair, 1.0), splat(pair, -1.0)), swapped(pair))
+
+
 @routine
 def _walsh(block: Pointer, bits: int, piece: int) -> None:
-    """Transform the lowest `piece` bits."""
-    for bit in range(0, piece - 1, 2):
+    """Transform the lowest `piece` bits. The lowest of all is within a pair, and goes with the next two."""
+    if piece < 3:
+        for at in range(0, 1 << bits if piece else 0, 2):
+            store(block, at, _butterfly(load_pair(block, at)))
+    for bit in range(1, piece - 1, 2):
         stride = 1 << bit
-        for index in range(1 << (bits - 2)):
+        for index in range(0, 1 << (bits - 2), 2):
             at = spaced(index, stride, 2)
-            a, b = load(block, at), load(block, at + stride)
-            c, d = load(block, at + 2 * stride), load(block, at + 3 * stride)
+            a, b = load_pair(block, at), load_pair(block, at + stride)
+            c, d = load_pair(block, at + 2 * stride), load_pair(block, at + 3 * stride)
+            if bit == 1:
+                a, b, c, d = _butterfly(a), _butterfly(b), _butterfly(c), _butterfly(d)
             a, b, c, d = a + b, a - b, c + d, c - d
             store(block, at, a + c)
             store(block, at + stride, b + d)
             store(block, at + 2 * stride, a - c)
             store(block, at + 3 * stride, b - d)
-    if piece & 1:
+    if piece and not piece & 1:
         stride = 1 << (piece - 1)
-        for index in range(1 << (bits - 1)):
+        for index in range(0, 1 << (bits - 1), 2):
             at = spaced(index, stride, 1)
-            a, b = load(block, at), load(block, at + stride)
+            a, b = load_pair(block, at), load_pair(block, at + stride)
             store(block, at, a + b)
             store(block, at + stride, a - b)
 
@@ -85,7 +137,7 @@ def _walsh(block: Pointer, bits: int, piece: int) -> None:
 @inlined
 def _piece_bits(bits: int, count: int) -> int:
     """A transform costs each position a step per bit, and each term a step per piece."""
-    return min(bits, 2 if count <= 2 else 4 if count <= 8 else 6 if count <= 32 else 8)
+    return min(bits, 3 if count <= 2 else 5 if count <= 16 else 7)
 
 
 @routine

@@ -11,7 +11,7 @@ from hqnn.engine.lanes import CACHE_LINE, VECTOR_BYTES
 from hqnn.engine.planning import StatevectorPlan
 from hqnn.engine.threads import share_out
 
-CYCLES_PER_SECOND = 3e9
+CYCLES_PER_SECOND = 6e9  # of a plan's estimate, which counts 32-byte instructions
 FORWARD_SHARE = 0.3  # of a plan's cycles
 KEPT_BYTES = 2**28  # final states kept for the backward pass; the others are computed again
 _SCRATCH_BYTES = 2**32  # for all threads together, though one thread always runs

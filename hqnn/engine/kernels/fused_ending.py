@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 
 from hqnn.engine.jit import inlined, routine
-from hqnn.engine.kernels.arithmetic import collect, load_row, store_row, times, xor_of
+from hqnn.engine.kernels.arithmetic import as_factor, collect, load_row, multiplied, phase_slope, xor_of
 from hqnn.engine.kernels.flat_plan import Workspace
 from hqnn.engine.kernels.measure import read_block, seed_block
 from hqnn.engine.kernels.phases import block_phases, phase_at, phased
 from hqnn.engine.kernels.ry_gates import apply_ry, cached_rows, undo_ry
-from hqnn.engine.lanes import Pointer, Vector, advance, clear, fma, skip, store
+from hqnn.engine.lanes import Pair, Pointer, Vector, advance, clear, load_pair, skip, store
 
 
 @routine
 def _form_block(workspace: Workspace, step: Any, state: Pointer, index: int) -> None:
-    bits, block, low_bits = step.block_bits, workspace.block, step.low_bits
+    bits, block, low_bits, has_phases = step.block_bits, workspace.block, step.low_bits, step.n_terms > 0
     inner, base = skip(workspace.integers, step.inner), xor_of(skip(workspace.integers, step.outer), index)
     joining, phases = advance(state, 2 << low_bits), block_phases(workspace, step, index)
     for at in range(1 << bits):
         row = base ^ inner[at]
-        (a, b), (c, d) = load_row(state, row & ((1 << low_bits) - 1)), load_row(joining, row >> low_bits)
-        real, imag = times(a, b, c, d)
-        store_row(block, at, phased(phases, at, real, imag) if step.n_terms else (real, imag))
+        real, imag = load_row(joining, row >> low_bits)
+        product = multiplied(load_pair(state, 2 * (row & ((1 << low_bits) - 1))), as_factor(real, imag))
+        store(block, 2 * at, phased(phases, at, product) if has_phases else product)
     cached = cached_rows(workspace)
     apply_ry(workspace, step, np.int64(0), cached, cached)
 
@@ -44,31 +44,29 @@ def fused_ending_back(workspace: Workspace, step: Any, state: Pointer) -> None:
     adjoint, adjoint_block = workspace.adjoint, workspace.adjoint_block
     joining, joining_adjoint = advance(state, 2 << low_bits), advance(adjoint, 2 << low_bits)
     inner, terms = skip(workspace.integers, step.inner), skip(workspace.integers, step.terms)
-    cached = cached_rows(workspace)
+    cached, has_phases = cached_rows(workspace), step.n_terms > 0
     clear(adjoint, (2 << low_bits) + (2 << (step.bits - low_bits)))
     for index in range(1 << (step.bits - bits)):
         _form_block(workspace, step, state, index)
         seed_block(workspace, step, block, adjoint_block, index)
-        undo_ry(workspace, step, cached, cached)
+        undo_ry(workspace, step, np.int64(0), cached, cached)
         phases = block_phases(workspace, step, index)
         base = xor_of(skip(workspace.integers, step.outer), index)
         for at in range(1 << bits):
-            (a, b), (e, f) = load_row(block, at), load_row(adjoint_block, at)
-            if step.n_terms:
-                cos, sin = phase_at(phases, at)
-                store(sums, at, fma(e, b, -(f * a)))
-                e, f = times(e, f, cos, sin)
+            upstream = load_pair(adjoint_block, 2 * at)
+            if has_phases:
+                store(sums, at, phase_slope(load_pair(block, 2 * at), upstream))
+                upstream = multiplied(upstream, phase_at(phases, at, 1.0))
             row = base ^ inner[at]
             low, high = row & ((1 << low_bits) - 1), row >> low_bits
-            _add_product(adjoint, low, load_row(joining, high), e, f)
-            _add_product(joining_adjoint, high, load_row(state, low), e, f)
+            _add_product(adjoint, low, load_row(joining, high), upstream)
+            _add_product(joining_adjoint, high, load_row(state, low), upstream)
         if step.has_phase_slopes:
             collect(sums, bits, index, terms, step.n_terms, workspace.slopes)
 
 
 @inlined
-def _add_product(
-    sums: Pointer, row: int, conjugated: tuple[Vector, Vector], real: Vector, imag: Vector
-) -> None:
-    (a, b), (c, d) = load_row(sums, row), times(real, imag, conjugated[0], -conjugated[1])
-    store_row(sums, row, (a + c, b + d))
+def _add_product(sums: Pointer, row: int, conjugated: tuple[Vector, Vector], value: Pair) -> None:
+    store(
+        sums, 2 * row, load_pair(sums, 2 * row) + multiplied(value, as_factor(conjugated[0], -conjugated[1]))
+    )

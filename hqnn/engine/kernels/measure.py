@@ -9,7 +9,7 @@ from typing import Any
 from hqnn.engine.jit import routine
 from hqnn.engine.kernels.arithmetic import collect, load_row, spread, store_row, xor_of
 from hqnn.engine.kernels.flat_plan import Workspace
-from hqnn.engine.lanes import Pointer, advance, fma, load, skip, store
+from hqnn.engine.lanes import Pointer, advance, fma, load, load_pair, paired, skip, store
 
 
 @routine
@@ -39,8 +39,8 @@ def seed_block(workspace: Workspace, step: Any, block: Pointer, adjoint: Pointer
     bits, sums = step.block_bits, workspace.sums
     spread(sums, bits, index, skip(workspace.integers, step.readings), step.n_readings, workspace.outputs)
     for at in range(1 << bits):
-        (real, imag), weight = load_row(block, at), load(sums, at)
-        store_row(adjoint, at, (weight * real, weight * imag))
+        weight = load(sums, at)
+        store(adjoint, 2 * at, paired(weight, weight) * load_pair(block, 2 * at))
 
 
 @routine

@@ -6,9 +6,21 @@ Phases that all inputs share are tabled once per batch. Others are worked out bl
 from typing import Any
 
 from hqnn.engine.jit import inlined, routine
-from hqnn.engine.kernels.arithmetic import cos_sin, spread, times
+from hqnn.engine.kernels.arithmetic import Factor, cos_sin, multiplied, spread
 from hqnn.engine.kernels.flat_plan import BLOCK_ROWS, SMALLEST_TABLE, Workspace
-from hqnn.engine.lanes import Pointer, Vector, advance, load, parity, skip, splat, store, width
+from hqnn.engine.lanes import (
+    Pair,
+    Pointer,
+    advance,
+    load,
+    paired,
+    parity,
+    skip,
+    splat,
+    splat_pair,
+    store,
+    width,
+)
 
 Phases = tuple[bool, Pointer, Pointer]  # whether all inputs share them, their cosines, their sines
 
@@ -67,14 +79,16 @@ def block_phases(workspace: Workspace, step: Any, block: int) -> Phases:
 
 
 @inlined
-def phase_at(phases: Phases, at: int) -> tuple[Vector, Vector]:
+def phase_at(phases: Phases, at: int, sign: float) -> Factor:
+    """With a `sign` of -1 it applies the gates, and with 1 it undoes them."""
     are_shared, cosines, sines = phases
+    signs = paired(splat(sines, -sign), splat(sines, sign))
     if are_shared:
-        return splat(cosines, cosines[at]), splat(sines, sines[at])
-    return load(cosines, at), load(sines, at)
+        return splat_pair(cosines, cosines[at]), signs * splat_pair(sines, sines[at])
+    cos, sin = load(cosines, at), load(sines, at)
+    return paired(cos, cos), signs * paired(sin, sin)
 
 
 @inlined
-def phased(phases: Phases, at: int, real: Vector, imag: Vector) -> tuple[Vector, Vector]:
-    cos, sin = phase_at(phases, at)
-    return times(real, imag, cos, -sin)
+def phased(phases: Phases, at: int, row: Pair) -> Pair:
+    return multiplied(row, phase_at(phases, at, -1.0))

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from hqnn.engine.jit import inlined, routine
-from hqnn.engine.kernels.arithmetic import collect, load_row, store_row, times, xor_of
+from hqnn.engine.jit import HAS_PAIRS, inlined, routine
+from hqnn.engine.kernels.arithmetic import collect, multiplied, phase_slope, xor_of
 from hqnn.engine.kernels.flat_plan import Workspace
-from hqnn.engine.kernels.phases import block_phases, phase_at, phased
+from hqnn.engine.kernels.phases import Phases, block_phases, phase_at, phased
 from hqnn.engine.kernels.ry_gates import (
     BlockRows,
+    add_slopes,
     apply_ry,
     both_sheared,
     cached_rows,
@@ -19,8 +20,11 @@ from hqnn.engine.kernels.ry_gates import (
     pair_steps,
     store_four,
     undo_ry,
+    with_slopes,
 )
-from hqnn.engine.lanes import Pointer, fma, skip, store
+from hqnn.engine.lanes import Pair, Pointer, skip, splat_pair, store
+
+_JOINED = 2 if HAS_PAIRS else 0  # RY gates undone in one pass with the phases, where the registers suffice
 
 
 @inlined
@@ -50,12 +54,10 @@ def _phases_and_first_pair(
     reads, writes = pair_steps(source, 0, 1), pair_steps(target, 0, 1)
     for at in range(0, 1 << step.block_bits, 4):
         read, write = four_places(source, at, reads), four_places(target, at, writes)
-        a, b, c, d = load_four(source.state, 0, read)
-        e, f, g, h = load_four(source.state, 1, read)
-        (a, e), (b, f) = phased(phases, at, a, e), phased(phases, at + 1, b, f)
-        (c, g), (d, h) = phased(phases, at + 2, c, g), phased(phases, at + 3, d, h)
-        store_four(target.state, 0, write, both_sheared((a, b, c, d), gates))
-        store_four(target.state, 1, write, both_sheared((e, f, g, h), gates))
+        a, b, c, d = load_four(source.state, read)
+        a, b = phased(phases, at, a), phased(phases, at + 1, b)
+        c, d = phased(phases, at + 2, c), phased(phases, at + 3, d)
+        store_four(target.state, write, both_sheared((a, b, c, d), gates))
 
 
 @routine
@@ -64,21 +66,40 @@ def rotate_back(workspace: Workspace, step: Any, state: Pointer, part: int) -> N
     blocks = 1 << (step.part_bits - step.block_bits)
     for index in range(part * blocks, (part + 1) * blocks):
         rows = _state_rows(workspace, step, state, index)
-        undo_ry(workspace, step, rows, cached if step.n_terms else rows)
         if step.n_terms:
-            _undo_phases(workspace, step, index, rows)
+            undo_ry(workspace, step, np.int64(_JOINED), rows, cached)
+            _undo_phases(workspace, step, index, rows if step.n_ry <= _JOINED else cached, rows)
+        else:
+            undo_ry(workspace, step, np.int64(0), rows, rows)
+
+
+@inlined
+def _unphased(
+    phases: Phases, sums: Pointer, at: int, row: Pair, adjoint: Pair, target: BlockRows, place: int
+) -> None:
+    factor = phase_at(phases, at, 1.0)
+    store(sums, at, phase_slope(row, adjoint))
+    store(skip(target.state, place), 0, multiplied(row, factor))
+    store(skip(target.adjoint, place), 0, multiplied(adjoint, factor))
 
 
 @routine
-def _undo_phases(workspace: Workspace, step: Any, index: int, target: BlockRows) -> None:
-    """From the cached block and its adjoint into `target`, adding up the phases' slopes."""
-    phases, sums = block_phases(workspace, step, index), workspace.sums
-    for at in range(1 << step.block_bits):
-        (a, b), (e, f) = load_row(workspace.block, at), load_row(workspace.adjoint_block, at)
-        (cos, sin), row = phase_at(phases, at), target.base ^ target.order[at]
-        store(sums, at, fma(e, b, -(f * a)))  # Im(conj(adjoint)·state): its parities are the slopes
-        store_row(target.state, row, times(a, b, cos, sin))
-        store_row(target.adjoint, row, times(e, f, cos, sin))
+def _undo_phases(workspace: Workspace, step: Any, index: int, source: BlockRows, target: BlockRows) -> None:
+    phases, (gates, _) = block_phases(workspace, step, index), gate_pair(workspace, step, np.int64(0), -1.0)
+    reads, writes, sums = pair_steps(source, 0, 1), pair_steps(target, 0, 1), workspace.sums
+    slopes = splat_pair(sums, 0.0), splat_pair(sums, 0.0)
+    for at in range(0, 1 << step.block_bits, 4):
+        read, write = four_places(source, at, reads), four_places(target, at, writes)
+        four, adjoint = load_four(source.state, read), load_four(source.adjoint, read)
+        if _JOINED:
+            slopes = with_slopes(slopes, four, adjoint)
+            four, adjoint = both_sheared(four, gates), both_sheared(adjoint, gates)
+        (a, b, c, d), (e, f, g, h) = four, adjoint
+        _unphased(phases, sums, at, a, e, target, write[0])
+        _unphased(phases, sums, at + 1, b, f, target, write[1])
+        _unphased(phases, sums, at + 2, c, g, target, write[2])
+        _unphased(phases, sums, at + 3, d, h, target, write[3])
+    add_slopes(workspace, step, np.int64(0), slopes)
     if step.has_phase_slopes:
         collect(
             sums, step.block_bits, index, skip(workspace.integers, step.terms), step.n_terms, workspace.slopes

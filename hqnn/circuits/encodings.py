@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hqnn.circuits.own import QiskitCircuit, load_own
 from hqnn.config.circuit import EncodingConfig
+from hqnn.engine.descent.amplitudes import BLANK
 from hqnn.errors import UserError
 from hqnn.wording import count
 
@@ -45,8 +46,7 @@ class Encoding:
             return features
         width = 2 ** max(1, (features.shape[-1] - 1).bit_length())
         padded = torch.nn.functional.pad(features, (0, width - features.shape[-1]))
-        # A blank patch has no direction, so it is given |0…0⟩.
-        blank = padded.abs().amax(-1, keepdim=True) < 1e-12
+        blank = padded.abs().amax(-1, keepdim=True) < BLANK
         padded = padded + blank * (torch.arange(width, device=features.device) == 0)
         return padded / padded.norm(dim=-1, keepdim=True)
 

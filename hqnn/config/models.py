@@ -26,6 +26,7 @@ MODELS = {
 class ModelConfig(Section):
     builder: ClassVar[str]  # a `hqnn.models.base.Model`, as "module:Class"
     quantum: ClassVar[bool] = False  # whether it reads circuit, qubits, shots, backend and the like
+    compiles: ClassVar[bool] = False  # whether it is a `hqnn.models.stages.Chain`
     descends: ClassVar[bool] = True  # whether the trainer's loop fits it; if not, it is always tuned
 
     name: str
@@ -34,6 +35,7 @@ class ModelConfig(Section):
 @dataclass(frozen=True)
 class QuanvConfig(ModelConfig):
     builder = "hqnn.models.quanv:QuanvNet"
+    compiles = True
     quantum = True
 
     name: str = "quanv"
@@ -47,6 +49,7 @@ class QuanvConfig(ModelConfig):
 @dataclass(frozen=True)
 class DressedConfig(ModelConfig):
     builder = "hqnn.models.dressed:DressedCircuit"
+    compiles = True
     quantum = True
 
     name: str = "dressed"
@@ -55,6 +58,7 @@ class DressedConfig(ModelConfig):
 @dataclass(frozen=True)
 class LinearConfig(ModelConfig):
     builder = "hqnn.models.classical:Linear"
+    compiles = True
 
     name: str = "linear"
 
@@ -62,6 +66,7 @@ class LinearConfig(ModelConfig):
 @dataclass(frozen=True)
 class MlpConfig(ModelConfig):
     builder = "hqnn.models.classical:Mlp"
+    compiles = True
 
     name: str = "mlp"
     hidden: Annotated[Count, Field(le=4096)] = 64

@@ -15,6 +15,7 @@ Question = Literal["multiclass", "bits", "one_vs_all", "one_vs_one"]
 @dataclass(frozen=True)
 class VqcConfig(ModelConfig):
     builder = "hqnn.models.vqc:Vqc"
+    compiles = True
     quantum = True
 
     name: str = "vqc"

@@ -13,6 +13,7 @@ from hqnn.backends.configured import make_backend
 from hqnn.circuits.function import CircuitFunction
 from hqnn.config.schema import CircuitSetup
 from hqnn.models.layer import QuantumLayer
+from hqnn.tracing.wiring import ONE, Wiring
 
 
 class Layout(NamedTuple):
@@ -50,6 +51,12 @@ class CircuitBlock(nn.Module):
     def layout(self) -> Layout:
         reads, writes = np.arange(*self.shape), np.arange(self.function.config.qubits)
         return Layout([self], reads[None], writes[None, None])
+
+    def amplitude_wiring(self) -> Wiring:
+        """For `encoding=amplitude` and a built-in circuit. Its columns are the features as they come."""
+        (circuit,) = self.layer.circuits(self.example_inputs(2))
+        features = circuit.n_shared + np.arange(*self.shape)
+        return Wiring(circuit, np.stack([features, np.full_like(features, ONE)], axis=1))
 
     def example_inputs(self, samples: int = 1, value: float = 0.5) -> Tensor:
         """Inputs of the shape that the layer gets for a batch of `samples`."""

@@ -85,7 +85,9 @@ class Sweep:
                 check_count(own)
             pruning = self._make_pruning(schedule)
             if self._settings.dry_run:
-                self._display.dry_run(schedule, self._allocate(schedule))
+                self._display.dry_run(
+                    schedule, self._allocate(schedule), self._planner.worker.ask("slowness")
+                )
             if not self._planner.approve(schedule.forecast(), self._settings.dry_run):
                 return Outcome(self._study_dir, list(schedule.records.values()), True)
 

@@ -13,14 +13,13 @@ from hqnn.engine.descent import records
 from hqnn.engine.descent.circuit_memory import CompiledCircuit
 from hqnn.engine.descent.network import Network
 from hqnn.models.stages import Affine, Chain, Projected, Repeated, Scaled, Stage, flat
+from hqnn.training.costs import MOST_COMPILED_SECONDS
 from hqnn.training.steps import trainable
 
 if TYPE_CHECKING:
     from hqnn.models.quantum import CircuitBlock
     from hqnn.tracing.wiring import Wiring
 
-# Past this, a circuit's step hides the Python around it, and can use several threads through its layer.
-MOST_STEP_SECONDS = 2e-3
 _MOST_QUBITS = 24
 
 
@@ -85,7 +84,7 @@ class Compiler:
             layer = blocks[0].layer
             circuit = _compiled(wiring.circuit, layer.qnode.shots.total_shots, layer.gradient == "matched")
             seconds = circuit.seconds_per_input
-            if seconds and seconds * len(reads) * self.network.batch <= MOST_STEP_SECONDS:
+            if seconds and seconds * len(reads) * self.network.batch <= MOST_COMPILED_SECONDS:
                 weights = [_array(block.layer.weights) for block in blocks]
                 angles = self.network.add_circuits(circuit, wiring.factors, reads, writes, weights)
                 self._executions += [(block.layer, len(reads), len(angles)) for block in blocks]
@@ -98,6 +97,8 @@ class Compiler:
             return None
         if block.layer.gradient not in ("adjoint", "matched"):
             return None
+        if block.function.encoding.kind == "amplitude":
+            return None if setup.circuit.function else block.amplitude_wiring()
 
         def at(samples: int, learns: bool) -> "Wiring | None":
             inputs = block.example_inputs(samples, self._largest)

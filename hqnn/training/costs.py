@@ -1,21 +1,41 @@
-"""Rough time and memory of a trial on one core, for dry runs, worker counts and the order of trials."""
+"""Rough time and memory of a trial on one core, for dry runs, worker counts and the order of trials.
+
+Times are those of the machine in docs/performance.md. `machine_slowness` carries them over to another.
+"""
 
 import math
+import timeit
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+import torch
+
 from hqnn.config import TrialConfig
 from hqnn.data import Splits
+from hqnn.training.runtime import repeatable_threads
 from hqnn.training.stopping import Stopping
 
-_TRIAL_SECONDS = 0.01
-_STEP_SECONDS = 3e-4
-_CIRCUIT_STEP_SECONDS = 1e-3
-_SECONDS_PER_WEIGHT_AND_SAMPLE = 5e-10
-_CONVOLUTION_REUSE = 30  # multiplications per weight and sample, against one in a dense layer
-_SHOT_SECONDS = 2e-8
-_OUTCOME_SECONDS = 2.5e-7
+# Past this, a circuit's step hides the Python around it, and can use several threads through its layer.
+MOST_COMPILED_SECONDS = 2e-3
+MOST_COMPILED_PRODUCTS = 2**24  # weights times samples in a step; past this, torch's products are quicker
+_SECONDS_PER_PRODUCT = 1e-10
+
+
+class _Overheads(NamedTuple):
+    """Seconds that do not grow with the model."""
+
+    step: float
+    epoch: float
+    sample: float
+
+
+_COMPILED, _IN_PYTHON = _Overheads(1e-6, 5e-5, 6e-8), _Overheads(1.5e-4, 7e-4, 2e-7)
+_CIRCUIT_STEP_SECONDS = 2e-4  # through its layer
+_TRIAL_SECONDS = 0.012  # with its evaluation, its folder and both stores
+_CONVOLUTION_REUSE = 100  # multiplications per weight and sample, against one in a dense layer
 _FORWARD_SHARE = 1 / 3  # of a forward pass with its adjoint gradient
+_YARDSTICK_SECONDS = 1.0
 _PROCESS_BYTES = 500 * 2**20  # Python with torch, PennyLane and the kernels
 # Seconds for one setting, by rows, features and outputs.
 _FITS = {
@@ -43,31 +63,51 @@ def estimate_seconds(
     width = splits.train.features[0].size
     if not config.model.descends:
         return config.tuning * _FITS[config.model.name](train, width, max(1, len(splits.task.classes)))
-    reuse = _CONVOLUTION_REUSE if config.model.name == "cnn" else 1
-    batches = math.ceil(train / trainer.batch_size)
+    batch, batches = min(trainer.batch_size, train), math.ceil(train / trainer.batch_size)
     epochs = Stopping(trainer, batches).expected_epochs * (config.tuning if config.is_tuned else 1)
-    steps = batches * epochs
-    seconds = _TRIAL_SECONDS + steps * _STEP_SECONDS
-    seconds += epochs * train * n_weights * reuse * _SECONDS_PER_WEIGHT_AND_SAMPLE
-    judged = val * math.ceil(epochs / trainer.eval_every) + train + test
+    steps, judged = batches * epochs, val * math.ceil(epochs / trainer.eval_every) + train + test
+    products = n_weights * (_CONVOLUTION_REUSE if config.model.name == "cnn" else 1)
+    seconds = _TRIAL_SECONDS + (epochs * train + judged * _FORWARD_SHARE) * products * _SECONDS_PER_PRODUCT
+    is_compiled = (
+        config.model.compiles and config.device == "cpu" and n_weights * batch <= MOST_COMPILED_PRODUCTS
+    )
+    # Equal patches are simulated once, and most equal ones are blank.
+    sample = splits.train.features[:16]
+    distinct = min(1.0, 2 * float(np.mean(sample != sample.min()))) if config.model.name == "quanv" else 1.0
     for load in trained:
         passes = 1 + 2 * load.shifted_gates if config.gradient == "parameter_shift" else 1 / _FORWARD_SHARE
-        forwards = train * epochs * (1 if config.control == "frozen" else passes) + judged
-        drawn = forwards if config.gradient == "parameter_shift" else train * epochs + judged
-        seconds += steps * _CIRCUIT_STEP_SECONDS + forwards * _forward_seconds(load)
-        seconds += drawn * load.inputs_per_sample * _sampling_seconds(config)
-    return seconds + (val + test) * sum(_forward_seconds(load) for load in evaluated)
+        passes = 1 if config.control == "frozen" else passes
+        each, drawing = load.inputs_per_sample * load.seconds_per_input, _sampling_seconds(config, load)
+        seconds += (train * epochs * passes + judged) * each * _FORWARD_SHARE * distinct
+        seconds += (
+            train * epochs * (passes if config.gradient == "parameter_shift" else 1) + judged
+        ) * drawing
+        is_plain = config.backend.name == "native" and config.gradient not in ("parameter_shift", "spsa")
+        if not (is_compiled and is_plain and batch * (each + drawing) <= MOST_COMPILED_SECONDS):
+            is_compiled = False
+            seconds += steps * _CIRCUIT_STEP_SECONDS * (1 if config.shots == "exact" else 2)
+    overheads = _COMPILED if is_compiled else _IN_PYTHON
+    seconds += (
+        steps * overheads.step + epochs * overheads.epoch + (epochs * train + judged) * overheads.sample
+    )
+    return seconds + (val + test) * sum(load.inputs_per_sample * load.seconds_per_input for load in evaluated)
 
 
-def _forward_seconds(load: Load) -> float:
-    return load.inputs_per_sample * load.seconds_per_input * _FORWARD_SHARE
-
-
-def _sampling_seconds(config: TrialConfig) -> float:
-    """One input's shots are drawn one by one, or as a count per outcome, whichever is quicker."""
+def _sampling_seconds(config: TrialConfig, load: Load) -> float:
     if config.shots == "exact":
         return 0.0
-    return min(config.shots * _SHOT_SECONDS, 2 ** min(config.qubits, 64) * _OUTCOME_SECONDS)
+    from hqnn.engine.sampling import seconds_per_draw
+
+    return load.inputs_per_sample * seconds_per_draw(2**config.qubits, config.shots)
+
+
+def machine_slowness() -> float:
+    """How many times longer work takes here than the estimates say, from some Python and some arithmetic."""
+    matrix = torch.ones(192, 192)
+    with repeatable_threads(1):
+        works = (lambda: sorted(map(str, range(3000))), lambda: matrix @ matrix)
+        seconds = [np.median(timeit.repeat(work, number=5, repeat=21)) for work in works]
+    return math.sqrt(math.prod(seconds)) / _YARDSTICK_SECONDS
 
 
 def estimate_bytes(splits: Splits, n_weights: int, loads: Sequence[Load]) -> int:

@@ -14,12 +14,12 @@ from hqnn.errors import UserError
 from hqnn.models.base import Model
 from hqnn.models.stages import Chain
 from hqnn.task import Metric
+from hqnn.training.costs import MOST_COMPILED_PRODUCTS
 from hqnn.training.evaluation import NOT_FINITE, Judge, model_outputs
 from hqnn.training.runtime import DivergedError, quantum_layers
 from hqnn.training.steps import Epochs, Steps, TorchSteps, Weights, trainable
 from hqnn.training.stopping import Stopping
 
-_MOST_COMPILED_PRODUCTS = 2**24  # weights times samples in a step; past this, torch's products are quicker
 _MOST_KEPT_VALUES = 2**20  # the outputs and weights of a stretch
 
 
@@ -77,7 +77,7 @@ class Trainer:
             not isinstance(model, Chain)
             or model.device != "cpu"
             or is_paid
-            or products > _MOST_COMPILED_PRODUCTS
+            or products > MOST_COMPILED_PRODUCTS
         ):
             return TorchSteps(model, *parts)
         from hqnn.training.compiled_steps import CompiledSteps

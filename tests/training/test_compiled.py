@@ -64,6 +64,9 @@ IN_THE_KERNEL = [
     {},
     {"observable": "x", "circuit": "random", "encoding": "reupload"},
     {"encoding": "iqp"},
+    {"encoding": "amplitude", "data": "wine", "qubits": 5},
+    {"encoding": "amplitude", "model": "quanv", "data": IMAGES},
+    {"encoding": "amplitude", "model": {"name": "quanv", "stages": 2}, "data": IMAGES},
     {"model": {"name": "vqc", "head": "none", "input_scales": False, "repeats": 2}},
     {"model": {"name": "vqc", "task": "one_vs_one", "part": 1}},
     {"model": {"name": "vqc", "task": "bits"}},
@@ -83,7 +86,7 @@ IN_THE_KERNEL = [
 ]
 HOSTED = [
     {"backend": "lima"},
-    {"encoding": "amplitude"},
+    {"encoding": "amplitude", "circuit": {"function": "own.py:ansatz"}},
     {"gradient": "parameter_shift", "layers": 1},
     {"model": "dressed", "gradient": "spsa"},
     {"encoding": {"function": "own.py:sines"}},
@@ -115,7 +118,7 @@ def test_each_optimiser_equals_torchs_on_a_regression(optimizer, monkeypatch):
 
 def assert_equals_torchs(config, monkeypatch):
     model, progress = fitted(config)
-    monkeypatch.setattr(loop, "_MOST_COMPILED_PRODUCTS", -1)
+    monkeypatch.setattr(loop, "MOST_COMPILED_PRODUCTS", -1)
     expected_model, expected = fitted(config)
     torch.testing.assert_close(model.state_dict(), expected_model.state_dict(), atol=2e-5, rtol=1e-4)
     assert progress.epochs == [pytest.approx(each, rel=1e-4) for each in expected.epochs]

@@ -34,7 +34,7 @@ class CompiledCircuit:
     def seconds_per_input(self) -> float | None:
         """Forward and back; None if the kernel cannot take it."""
         circuit = self.circuit
-        if circuit.marginals or circuit.prepared or circuit.channels:
+        if circuit.marginals or circuit.channels:
             return None
         if self.shots and (self.shots < FEWEST_DRAWS or circuit.n_wires > _MOST_SAMPLED_WIRES):
             return None
@@ -44,31 +44,39 @@ class CompiledCircuit:
         return self._executor.plan.cycles / CYCLES_PER_SECOND / LANES + drawing
 
     def fields(
-        self, inputs: int, trainable: np.ndarray, for_batched: bool, may_merge: bool
+        self, inputs: int, width: int, trainable: np.ndarray, for_batched: bool, may_merge: bool
     ) -> dict[str, Any]:
-        """Of a `CIRCUIT_RECORD` for up to `inputs`. `trainable` are the angles that need a gradient."""
+        """Of a `CIRCUIT_RECORD` for up to `inputs` of `width` values. `trainable` angles need a gradient."""
         circuit, executor, vectors = self.circuit, self._executor, -(-inputs // LANES)
         sizes, columns = executor.sizes, circuit.n_outputs + self._outcomes
         portions = -(-vectors // sizes[flat_plan.VECTORS_PER_PORTION])
         fields = executor.flat_plan._asdict() | {
             "n_steps": len(executor.flat_plan.steps),
             "n_shared": circuit.n_shared,
-            "n_batched": circuit.n_batched,
+            "n_batched": width,
             "n_outputs": circuit.n_outputs,
             "n_columns": columns,
             "merges": may_merge and not for_batched,
             "which": np.arange(inputs),
             "firsts": np.empty(inputs, np.int64),
-            "batched": zeros(inputs * circuit.n_batched),
+            "batched": zeros(inputs * width),
             "outputs": zeros(inputs * columns),
             "upstream": zeros(inputs * circuit.n_outputs),
             "shared_gradient": np.empty(portions * circuit.n_shared),
-            "batched_gradient": zeros(inputs * circuit.n_batched) if for_batched else None,
+            "batched_gradient": zeros(inputs * width) if for_batched else None,
             "tables": zeros(sizes[flat_plan.TABLES]),
             "kept": np.empty(vectors * sizes[flat_plan.ALL_STATES] * LANES + CACHE_LINE, np.float32),
             "scratch": np.empty(executor.scratch_bytes, np.uint8),
             "numbers": np.zeros(LANES + 2 * sizes[flat_plan.MOST_TERMS], np.int64),
         }
+        if circuit.prepared:
+            size = 2 ** len(circuit.prepared)
+            fields |= {
+                "n_amplitudes": size,
+                "amplitudes": zeros(2 * inputs * size),
+                "norms": np.empty(inputs),
+            }
+            fields["amplitude_gradient"] = zeros(2 * inputs * size) if for_batched else None
         return fields | (self._shot_fields(self.shots, inputs, trainable) if self.shots else {})
 
     def _shot_fields(self, shots: int, inputs: int, trainable: np.ndarray) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import carray
 
+from hqnn.engine.descent.amplitudes import normalise, normalise_back
 from hqnn.engine.descent.records import CIRCUIT_RECORD, LANES, doubles, floats, integers
 from hqnn.engine.descent.shots import add_shot_noise, estimate_outputs
 from hqnn.engine.jit import inlined, routine
@@ -58,6 +59,8 @@ def forward(stage: Any, vectors: int, rows: int, is_fresh: bool, rng: np.random.
         for row in range(circuit.n_distinct):
             for column in range(width):
                 batched[row * width + column] = batched[firsts[row] * width + column]
+    if circuit.n_amplitudes:
+        normalise(circuit)
     if is_fresh and integers(circuit.sizes)[flat_plan.TABLES]:
         _run(circuit, weights, np.int64(FILL_TABLES), circuit.outputs, circuit.n_columns)
     _run(circuit, weights, np.int64(FORWARD), circuit.outputs, circuit.n_columns)
@@ -103,6 +106,8 @@ def backward(stage: Any, vectors: int, rows: int, rng: np.random.Generator) -> N
     for portion in range(1, portions):
         for column in range(circuit.n_shared):
             shared[column] += shared[portion * circuit.n_shared + column]
+    if circuit.amplitude_gradient:
+        normalise_back(circuit)
     if circuit.n_noisy:
         add_shot_noise(circuit, inputs, rng)
 
@@ -128,14 +133,16 @@ def backward(stage: Any, vectors: int, rows: int, rng: np.random.Generator) -> N
 def _run(circuit: Any, weights: Pointer, mode: int, outputs: int, columns: int) -> None:
     """`replay` takes only addresses from those arrays that are given no length here."""
     inputs, none, batched = circuit.n_distinct, 0, (circuit.n_distinct, circuit.n_batched)
-    nothing = carray(weights, (none, none))
+    nothing, amplitudes = carray(weights, (none, none)), (inputs, 2 * circuit.n_amplitudes)
     _replay(
-        carray(weights, circuit.n_shared), carray(floats(circuit.batched), batched), nothing,
+        carray(weights, circuit.n_shared), carray(floats(circuit.batched), batched),
+        carray(floats(circuit.amplitudes), amplitudes),
         carray(pointer_at(circuit.steps, STEP), circuit.n_steps), carray(integers(circuit.integers), none),
         carray(integers(circuit.angle_terms), none), carray(doubles(circuit.angle_values), none),
         carray(integers(circuit.sizes), none), carray(floats(circuit.tables), none),
         carray(floats(circuit.kept), none), -(-inputs // LANES) if circuit.kept else none,
         carray(floats(outputs), (inputs, columns)), carray(doubles(circuit.shared_gradient), (none, none)),
-        carray(floats(circuit.batched_gradient), batched) if circuit.batched_gradient else nothing, nothing,
+        carray(floats(circuit.batched_gradient), batched) if circuit.batched_gradient else nothing,
+        carray(floats(circuit.amplitude_gradient), amplitudes) if circuit.amplitude_gradient else nothing,
         carray(floats(circuit.scratch), none), carray(integers(circuit.numbers), none), mode, none, inputs,
     )  # fmt: skip

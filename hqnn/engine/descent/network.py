@@ -111,7 +111,8 @@ class Network:
     ) -> np.ndarray:
         """One circuit for each of `weights`, run on each row of `reads`, which lists columns of the source.
 
-        `factors` are those of a `Wiring`, and `writes`, (weights, rows of `reads`, outputs), are columns of
+        `factors` are those of a `Wiring`; a circuit with amplitudes takes its columns as those, once they are
+        normalised. `writes`, (weights, rows of `reads`, outputs), are columns of
         the target. Returns the angles that need a gradient.
         """
         shared, trains = circuit.circuit.n_shared, self.slopes_of(weights[0]) is not None
@@ -120,7 +121,9 @@ class Network:
         places = np.where(factors < shared, factors, shared + reads[:, np.maximum(factors - shared, 0)])
         source, self._last = self._last, self._table(writes.size, trains or self.has_slopes)
         for own, written in zip(weights, writes, strict=True):
-            fields = circuit.fields(len(reads) * self.batch, trainable, bool(wanted.any()), len(reads) > 1)
+            fields = circuit.fields(
+                len(reads) * self.batch, len(factors), trainable, bool(wanted.any()), len(reads) > 1
+            )
             maps = {"reads": np.ascontiguousarray(places), "writes": np.ascontiguousarray(written)}
             record = self._memory.record(records.CIRCUIT_RECORD, copies=len(reads), **maps, **fields)
             self._append(records.CIRCUIT, source, own, circuit=record)

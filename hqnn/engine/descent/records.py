@@ -28,11 +28,12 @@ STAGE = _fields(
 )
 
 # The circuit runs `copies` times a sample. `reads` has two places for each batched column of each copy, and
-# `writes` one for each output. The second line is the flat plan, and the third the memory of `replay`.
+# `writes` one for each output. Then come the flat plan, `replay`'s memory, and that of amplitudes and shots.
 CIRCUIT_RECORD = _fields(
     "copies reads writes n_shared n_batched n_outputs merges n_distinct which firsts "
     "steps n_steps integers angle_terms angle_values sizes "
     "batched outputs n_columns upstream shared_gradient batched_gradient tables kept scratch numbers "
+    "n_amplitudes amplitudes amplitude_gradient norms "
     "shots draws_counts n_draws counts outcomes masks odd uniforms shot_weights variance shot_scratch "
     "n_noisy normals n_noise_terms noise_terms noise_coefficients"
 )

@@ -13,6 +13,7 @@ from hqnn.results import TrialRecord, find_trial, trial_dir
 from hqnn.sweep.running.messages import Call, Epoch, Failed, PlannedTrial, Returned
 from hqnn.training import complete_trial, missing_evaluations, prepare_trial
 from hqnn.training.controls import control_configs
+from hqnn.training.costs import machine_slowness
 
 _SECONDS_BETWEEN_REPORTS = 0.05  # of progress alone; an epoch can take microseconds
 
@@ -69,6 +70,9 @@ class Requests:
         from hqnn.training.device_time import approve_device_time
 
         return approve_device_time([prepare_trial(config) for config in configs], study_dir, dry_run)
+
+    def slowness(self) -> float:
+        return machine_slowness()
 
     def train(self, trial: PlannedTrial, study_dir: Path, threads: int, may_prune: bool) -> TrialRecord:
         column, reported = trial.metric.column("val"), time.monotonic()

@@ -12,6 +12,8 @@ from hqnn.sweep.running.messages import PlannedTrial
 from hqnn.sweep.settings import Launcher, SweepSettings
 
 WORKER_BYTES = 300 * 2**20  # what a worker needs beyond its trial; the libraries' pages are shared
+_START_SECONDS = 3.5  # imports, planning and the closing table
+_SECONDS_PER_CIRCUIT = 0.08  # each worker traces, plans and draws it once
 _SECONDS_PER_JOB = 120.0  # a cluster job should outlast its wait in the queue and its imports
 
 
@@ -43,7 +45,8 @@ def allocate(pending: Sequence[PlannedTrial], settings: SweepSettings, launcher:
     workers = max(1, min(workers, len(pending)))
     shared = 1 if launcher.kind == "slurm" else max(1, cores // workers)
 
-    loads = [0.0] * workers
+    circuits = {trial.fingerprints.get("circuit") for trial in pending} - {None}
+    loads = [_START_SECONDS + _SECONDS_PER_CIRCUIT * min(len(circuits), len(pending) / workers)] * workers
     for trial in pending:
         heapq.heapreplace(loads, loads[0] + trial.seconds)
     return Allocation(

@@ -51,7 +51,8 @@ class Display:
             line += f"; {count(allocation.workers, 'worker')} with {count(allocation.threads, 'thread')} each"
         self.say(f"{line}.")
 
-    def dry_run(self, schedule: Schedule, allocation: Allocation) -> None:
+    def dry_run(self, schedule: Schedule, allocation: Allocation, slowness: float) -> None:
+        """`slowness` is this machine's, against the estimates."""
         if self._settings.is_grid:
             trials = schedule.preview
             keys = self.columns([trial.params for trial in trials], [*self._keys, "data.fold"])
@@ -60,7 +61,7 @@ class Display:
                     t.trial_id,
                     *key_cells(t.params, keys),
                     "done" if t.record else "to run",
-                    *_cost(t.seconds, t.bytes),
+                    *_cost(slowness * t.seconds, t.bytes),
                 ]
                 for t in trials
             )
@@ -68,7 +69,9 @@ class Display:
         else:
             self.say("The sampler picks each trial as it goes. The estimate is from the ends of its ranges.")
         self.announce(schedule, allocation)
-        seconds, memory = _cost(min(allocation.seconds, self._settings.timeout or math.inf), allocation.bytes)
+        seconds, memory = _cost(
+            min(slowness * allocation.seconds, self._settings.timeout or math.inf), allocation.bytes
+        )
         self.say(f"Estimated time {seconds}, memory {memory}. Dry run: nothing was trained or written.")
 
     def conclude(self, schedule: Schedule, ran: int, seconds: float) -> None:

@@ -21,6 +21,8 @@ from hqnn.results.study import read_study
 from hqnn.task import METRICS, Classification, Metric, constant_scores
 from hqnn.wording import show
 
+_DATA_KEYS = ("data", "data.path", "data.label", "data.classes", "data.group", "data.time")
+
 Reader = Callable[[TrialRecord, str | None], Predictions]
 
 
@@ -112,8 +114,13 @@ class Problem:
     @property
     def data_name(self) -> str:
         """The data as typed: `data=csv data.path=wine.csv data.label=class`."""
-        keys = ["data", "data.path", "data.label", "data.classes", "data.group", "data.time"]
-        return _typed(self.keys, keys)
+        return _typed(self.keys, _DATA_KEYS)
+
+    @property
+    def name(self) -> str:
+        """Its label, after the data's keys if that does not name the data itself."""
+        unsaid = [key for key in _DATA_KEYS if f"{key}=" not in self.label and "data=" not in self.label]
+        return f"{_typed(self.keys, unsaid)} {self.label}".strip()
 
     @cached_property
     def choices(self) -> dict[str, Configuration[Result]]:

@@ -30,9 +30,7 @@ def control_title(name: str) -> str:
 
 
 def subject(problem: Problem) -> str:
-    return (
-        f"On {problem.label if 'data=' in problem.label else f'{problem.data_name} {problem.label}'.strip()}"
-    )
+    return f"On {problem.name}"
 
 
 def headline(answer: Answer) -> str:

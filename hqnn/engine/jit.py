@@ -48,12 +48,19 @@ class Kernel:
     def compiled(self, precision: DTypeLike) -> Callable[..., Any]:
         """For other kernels to call."""
         if (dtype := np.dtype(precision)) not in self._compiled:
-            function = self._function
-            folders = tuple(Path(each._function.__code__.co_filename).parent for each in (self, *self._calls))
-            twin = FunctionType(function.__code__, function.__globals__, function.__name__)
-            twin.__qualname__ += f"_{dtype}_{_build_id(folders)}"
-            self._compiled[dtype] = numba.njit(cache=True, **_OPTIONS)(twin)
+            self._compiled[dtype] = numba.njit(cache=True, **_OPTIONS)(self._named(dtype.name))
         return self._compiled[dtype]
+
+    def addressable(self, signature: str) -> Any:
+        """As a C function, which has an `address` while the result lives."""
+        return numba.cfunc(signature, cache=True, error_model="numpy")(self._named("c"))
+
+    def _named(self, variant: str) -> Callable[..., Any]:
+        function = self._function
+        folders = tuple(Path(each._function.__code__.co_filename).parent for each in (self, *self._calls))
+        twin = FunctionType(function.__code__, function.__globals__, function.__name__)
+        twin.__qualname__ += f"_{variant}_{_build_id(folders)}"
+        return twin
 
 
 kernel = Kernel

@@ -127,6 +127,12 @@ def _crossed(context: Any, builder: Any, signature: Any, vector: Any, move: Any)
     return vector
 
 
+def _call_at(context: Any, builder: Any, signature: Any, address: Any, *values: Any) -> Any:
+    function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(builder.inttoptr(address, function.as_pointer()), values)
+    return context.get_dummy_value()
+
+
 def _first(kind: Any, *_: Any) -> Any:
     return kind
 
@@ -151,6 +157,8 @@ aligned = _instruction(_pointer_to, _aligned)
 pointer_at = _instruction(
     lambda _, kind: _pointer_to(kind), lambda c, b, s, at, _: b.inttoptr(at, c.get_value_type(s.return_type))
 )
+# call_at(address, *numbers): call a C function that returns nothing.
+call_at = _instruction(lambda *_: types.none, _call_at)
 # load(pointer, i), store(pointer, i, vector), advance(pointer, i): the i-th vector.
 load = _instruction(_lanes_of, _load)
 store = _instruction(lambda *_: types.none, _store)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from hqnn.backends.interface import FORWARD_SHARE
 from hqnn.config import TrialConfig
 from hqnn.data import Splits
 from hqnn.training.runtime import repeatable_threads
@@ -34,8 +35,7 @@ _COMPILED, _IN_PYTHON = _Overheads(1e-6, 5e-5, 6e-8), _Overheads(1.5e-4, 7e-4, 2
 _CIRCUIT_STEP_SECONDS = 2e-4  # through its layer
 _TRIAL_SECONDS = 0.012  # with its evaluation, its folder and both stores
 _CONVOLUTION_REUSE = 100  # multiplications per weight and sample, against one in a dense layer
-_FORWARD_SHARE = 1 / 3  # of a forward pass with its adjoint gradient
-_YARDSTICK_SECONDS = 1.0
+_YARDSTICK_SECONDS = 8.5e-4
 _PROCESS_BYTES = 500 * 2**20  # Python with torch, PennyLane and the kernels
 # Seconds for one setting, by rows, features and outputs.
 _FITS = {
@@ -67,7 +67,7 @@ def estimate_seconds(
     epochs = Stopping(trainer, batches).expected_epochs * (config.tuning if config.is_tuned else 1)
     steps, judged = batches * epochs, val * math.ceil(epochs / trainer.eval_every) + train + test
     products = n_weights * (_CONVOLUTION_REUSE if config.model.name == "cnn" else 1)
-    seconds = _TRIAL_SECONDS + (epochs * train + judged * _FORWARD_SHARE) * products * _SECONDS_PER_PRODUCT
+    seconds = _TRIAL_SECONDS + (epochs * train + judged * FORWARD_SHARE) * products * _SECONDS_PER_PRODUCT
     is_compiled = (
         config.model.compiles and config.device == "cpu" and n_weights * batch <= MOST_COMPILED_PRODUCTS
     )
@@ -75,10 +75,10 @@ def estimate_seconds(
     sample = splits.train.features[:16]
     distinct = min(1.0, 2 * float(np.mean(sample != sample.min()))) if config.model.name == "quanv" else 1.0
     for load in trained:
-        passes = 1 + 2 * load.shifted_gates if config.gradient == "parameter_shift" else 1 / _FORWARD_SHARE
+        passes = 1 + 2 * load.shifted_gates if config.gradient == "parameter_shift" else 1 / FORWARD_SHARE
         passes = 1 if config.control == "frozen" else passes
         each, drawing = load.inputs_per_sample * load.seconds_per_input, _sampling_seconds(config, load)
-        seconds += (train * epochs * passes + judged) * each * _FORWARD_SHARE * distinct
+        seconds += (train * epochs * passes + judged) * each * FORWARD_SHARE * distinct
         seconds += (
             train * epochs * (passes if config.gradient == "parameter_shift" else 1) + judged
         ) * drawing

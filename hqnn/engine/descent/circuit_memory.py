@@ -8,6 +8,7 @@ import numpy as np
 
 from hqnn.engine.circuit import Circuit
 from hqnn.engine.descent.records import LANES, zeros
+from hqnn.engine.descent.replaying import replay_function
 from hqnn.engine.kernels import flat_plan
 from hqnn.engine.kernels.executor import CYCLES_PER_SECOND, Executor
 from hqnn.engine.lanes import CACHE_LINE
@@ -51,6 +52,7 @@ class CompiledCircuit:
         sizes, columns = executor.sizes, circuit.n_outputs + self._outcomes
         portions = -(-vectors // sizes[flat_plan.VECTORS_PER_PORTION])
         fields = executor.flat_plan._asdict() | {
+            "replay": replay_function().address,
             "n_steps": len(executor.flat_plan.steps),
             "n_shared": circuit.n_shared,
             "n_batched": width,

@@ -11,11 +11,10 @@ from hqnn.engine.descent.shots import add_shot_noise, estimate_outputs
 from hqnn.engine.jit import inlined, routine
 from hqnn.engine.kernels import flat_plan
 from hqnn.engine.kernels.distinct import find_distinct
-from hqnn.engine.kernels.flat_plan import STEP
-from hqnn.engine.kernels.replay import BACKWARD, FILL_TABLES, FORWARD, replay
-from hqnn.engine.lanes import Pointer, clear, pointer_at, skip
+from hqnn.engine.kernels.replay import BACKWARD, FILL_TABLES, FORWARD
+from hqnn.engine.lanes import Pointer, call_at, clear, pointer_at, skip
 
-_replay, _find_distinct = replay.compiled(np.float32), find_distinct.compiled(np.uint32)
+_find_distinct = find_distinct.compiled(np.uint32)
 
 
 @inlined
@@ -62,8 +61,8 @@ def forward(stage: Any, vectors: int, rows: int, is_fresh: bool, rng: np.random.
     if circuit.n_amplitudes:
         normalise(circuit)
     if is_fresh and integers(circuit.sizes)[flat_plan.TABLES]:
-        _run(circuit, weights, np.int64(FILL_TABLES), circuit.outputs, circuit.n_columns)
-    _run(circuit, weights, np.int64(FORWARD), circuit.outputs, circuit.n_columns)
+        _run(stage, FILL_TABLES)
+    _run(stage, FORWARD)
 
     if circuit.shots:
         estimate_outputs(circuit, inputs, rng)
@@ -102,7 +101,7 @@ def backward(stage: Any, vectors: int, rows: int, rng: np.random.Generator) -> N
     portions = -(-circuit.n_distinct // (LANES * integers(circuit.sizes)[flat_plan.VECTORS_PER_PORTION]))
     carray(shared, portions * circuit.n_shared)[:] = 0
     carray(batched, inputs * width if circuit.batched_gradient else 0)[:] = 0
-    _run(circuit, weights, np.int64(BACKWARD), circuit.upstream, count)
+    _run(stage, BACKWARD)
     for portion in range(1, portions):
         for column in range(circuit.n_shared):
             shared[column] += shared[portion * circuit.n_shared + column]
@@ -129,20 +128,6 @@ def backward(stage: Any, vectors: int, rows: int, rng: np.random.Generator) -> N
         floats(stage.weight_slopes)[column] = shared[column]
 
 
-@routine
-def _run(circuit: Any, weights: Pointer, mode: int, outputs: int, columns: int) -> None:
-    """`replay` takes only addresses from those arrays that are given no length here."""
-    inputs, none, batched = circuit.n_distinct, 0, (circuit.n_distinct, circuit.n_batched)
-    nothing, amplitudes = carray(weights, (none, none)), (inputs, 2 * circuit.n_amplitudes)
-    _replay(
-        carray(weights, circuit.n_shared), carray(floats(circuit.batched), batched),
-        carray(floats(circuit.amplitudes), amplitudes),
-        carray(pointer_at(circuit.steps, STEP), circuit.n_steps), carray(integers(circuit.integers), none),
-        carray(integers(circuit.angle_terms), none), carray(doubles(circuit.angle_values), none),
-        carray(integers(circuit.sizes), none), carray(floats(circuit.tables), none),
-        carray(floats(circuit.kept), none), -(-inputs // LANES) if circuit.kept else none,
-        carray(floats(outputs), (inputs, columns)), carray(doubles(circuit.shared_gradient), (none, none)),
-        carray(floats(circuit.batched_gradient), batched) if circuit.batched_gradient else nothing,
-        carray(floats(circuit.amplitude_gradient), amplitudes) if circuit.amplitude_gradient else nothing,
-        carray(floats(circuit.scratch), none), carray(integers(circuit.numbers), none), mode, none, inputs,
-    )  # fmt: skip
+@inlined
+def _run(stage: Any, mode: int) -> None:
+    call_at(_record(stage).replay, stage.circuit, stage.weights, np.int64(mode))

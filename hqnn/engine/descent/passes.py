@@ -10,14 +10,14 @@ from hqnn.engine.descent.losses import summed_loss
 from hqnn.engine.descent.optimizers import update
 from hqnn.engine.descent.records import CIRCUIT, HOSTED, LANES, doubles, floats, integers
 from hqnn.engine.jit import Kernel, routine
-from hqnn.engine.kernels.replay import replay
+from hqnn.engine.kernels.distinct import find_distinct
 from hqnn.engine.lanes import Pointer, clear, data, skip
 from hqnn.engine.sampling.kernels import count_odd
 
 DONE, PAUSED, DIVERGED = -1, -2, -3
 
 
-@partial(Kernel, calls=(replay, count_odd))
+@partial(Kernel, calls=(find_distinct, count_odd))
 def advance(
     weights: np.ndarray,
     stages: np.ndarray,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from hqnn.backends.interface import Backend, Program, Run, Shots
 from hqnn.backends.jets import JetProgram, suits_jets
 from hqnn.backends.registry import PENNYLANE_DEVICES
 from hqnn.backends.tangents import Shifts
-from hqnn.engine.circuit import AngleMap, Circuit, Parameters, squared_norms
-from hqnn.engine.derivatives import all_values, has_tangent, is_transformed, is_vectorised
+from hqnn.engine.circuit import Circuit, Parameters, squared_norms
+from hqnn.engine.derivatives import all_values, any_tangent, is_transformed, is_vectorised
 from hqnn.engine.jets.circuit import StateCircuit
+from hqnn.engine.sampling import noise_terms
+from hqnn.engine.sampling.kernels import add_slope_noise
 from hqnn.errors import UnsupportedCircuitError, UserError
 
 GRADIENT_METHODS = ("auto", "adjoint", "matched", "parameter_shift", "spsa")
@@ -25,6 +28,7 @@ SPSA_STEP = 0.1  # radians; a smaller step has less bias and more shot noise
 _SHIFTED_ANGLES_AT_ONCE = 2**24
 _NORM_TOLERANCE = 1e-3
 _NO_VALUES = torch.empty(0)
+_WANTS_GRADIENT = attrgetter("requires_grad")
 
 
 def resolve_gradient(method: str, backend: Backend, has_shots: bool) -> str:
@@ -65,6 +69,7 @@ class DifferentiableCircuit:
             else backend.prepare(circuit)
         )
         self._trainable: dict[Blocks, np.ndarray] = {}
+        self._noise_terms: dict[Blocks, tuple[np.ndarray, np.ndarray]] = {}
 
     def trainable(self, blocks: Blocks) -> np.ndarray:
         """The indexes of the angles that need a gradient."""
@@ -72,6 +77,11 @@ class DifferentiableCircuit:
             widths, wanted = zip(*blocks, (0, False), strict=True)
             self._trainable[blocks] = self.circuit.angles.depending_on(np.repeat(wanted, widths))
         return self._trainable[blocks]
+
+    def noise_terms(self, blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
+        if blocks not in self._noise_terms:
+            self._noise_terms[blocks] = noise_terms(self.circuit.angles, self.trainable(blocks))
+        return self._noise_terms[blocks]
 
     @property
     def shiftable(self) -> Program:
@@ -96,15 +106,16 @@ class DifferentiableCircuit:
         if request.shots is not None and parameters.amplitudes is not None:
             _require_unit_norm(parameters.amplitudes)
         request.count_executions(parameters.batched.shape[0] * self.program.executions_per_input)
-        if is_transformed() or any(map(has_tangent, parameters)):
+        if any_tangent(parameters):
             # A tensor that `vmap` has wrapped does not tell whether it wants a gradient.
             request = request._replace(blocks=((self.circuit.n_shared + self.circuit.n_batched, True),))
             return outputs_at(as_point(parameters), self.differentiator(request))
         return self._run(parameters, request)
 
     def _run(self, parameters: Parameters, request: Request) -> Tensor:
-        if torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in parameters):
-            return _Differentiate.apply(self, request, *parameters)
+        parts = parameters[:2] if parameters.amplitudes is None else parameters
+        if torch.is_grad_enabled() and any(map(_WANTS_GRADIENT, parts)):
+            return _Differentiate.apply((self, request), *parts)
         with torch.no_grad():
             return self.program.run(parameters, _seeded(request.shots), False).values
 
@@ -133,10 +144,10 @@ class DifferentiableCircuit:
 
 class _Differentiate(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, owner: DifferentiableCircuit, request: Request, *parts: Any) -> Tensor:
+    def forward(ctx: Any, job: tuple[DifferentiableCircuit, Request], *parts: Tensor) -> Tensor:
+        owner, request = job
         # Copies, since a buffer may be refilled or a weight changed before the backward pass.
-        copies: list[Any] = [part if part is None else _copy(part) for part in parts]
-        parameters, shots = Parameters(*copies), _seeded(request.shots)
+        parameters, shots = Parameters(*map(_copy, parts)), _seeded(request.shots)
         by_pullback = request.method in ("adjoint", "matched")
         if not by_pullback and parameters.amplitudes is not None and parameters.amplitudes.requires_grad:
             raise UnsupportedCircuitError(
@@ -152,27 +163,25 @@ class _Differentiate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         owner, request, parameters, shots, run = ctx.state
-        if torch.is_grad_enabled() or is_transformed() or is_vectorised(upstream) or has_tangent(upstream):
-            return None, None, *_differentiable_gradients(ctx, upstream)
+        if torch.is_grad_enabled() or is_vectorised(upstream) or any_tangent((upstream,)):
+            return None, *_differentiable_gradients(ctx, upstream)[: len(ctx.needs_input_grad) - 1]
         angles, trainable = owner.circuit.angles, owner.trainable(request.blocks)
         shifts = min(len(trainable), 1) if request.method == "spsa" else len(trainable)
         request.count_executions(2 * shifts * upstream.shape[0] * owner.program.executions_per_input)
         if request.method in ("adjoint", "matched"):
             gradients = run.pullback(upstream)
             if request.method == "matched" and shots is not None:
-                gradients = _with_shot_noise(gradients, parameters, angles, trainable, run, upstream, shots)
+                gradients = _with_shot_noise(
+                    gradients, parameters, owner, request.blocks, run, upstream, shots
+                )
         else:
             estimate = _parameter_shift if request.method == "parameter_shift" else _spsa
             slopes = upstream.new_zeros(len(upstream), len(angles.constant))
             if len(trainable):
                 slopes[:, trainable] = estimate(_Shifter(owner, parameters, trainable, upstream, shots))
             gradients = angles.pull_back(slopes)
-        wanted = ctx.needs_input_grad[2:]
-        return (
-            None,
-            None,
-            *(gradient if needed else None for gradient, needed in zip(gradients, wanted, strict=True)),
-        )
+        needed = ctx.needs_input_grad
+        return None, *[gradients[index] if needed[index + 1] else None for index in range(len(needed) - 1)]
 
 
 def _differentiable_gradients(ctx: Any, upstream: Tensor) -> list[Tensor | None]:
@@ -184,7 +193,7 @@ def _differentiable_gradients(ctx: Any, upstream: Tensor) -> list[Tensor | None]
             point.data = values  # as they were in the forward pass
     gradient = gradient_at(point, upstream, owner.differentiator(request))
     shared, batched, amplitudes = split_point(gradient, owner.circuit.n_shared, owner.circuit.n_batched)
-    return [shared.sum(0) if ctx.needs_input_grad[2] else None, batched, amplitudes]
+    return [shared.sum(0) if ctx.needs_input_grad[1] else None, batched, amplitudes]
 
 
 def _copy(part: Tensor) -> Tensor:
@@ -209,25 +218,27 @@ def _seeded(shots: int | None) -> Shots | None:
 def _with_shot_noise(
     gradients: Parameters,
     parameters: Parameters,
-    angles: AngleMap,
-    trainable: np.ndarray,
+    owner: DifferentiableCircuit,
+    blocks: Blocks,
     run: Run,
     upstream: Tensor,
     shots: Shots,
 ) -> Parameters:
     """Add to each gate's gradient the noise of parameter-shift, (Var₊ + Var₋) / (4·shots) per input."""
     assert run.variance is not None
-    variance = run.variance(upstream)[:, None] / (2 * shots.total)
-    if not parameters.batched.requires_grad:
-        variance = variance.sum(0, keepdim=True)  # only the sum over inputs is seen, so one draw serves
-    noise = np.zeros((len(variance), len(angles.constant)))
-    noise[:, trainable] = shots.rng.standard_normal((len(variance), len(trainable)))
-    shared, batched, _ = angles.pull_back(variance.sqrt() * variance.new_tensor(noise))
-    return Parameters(
-        gradients.shared + shared if parameters.shared.requires_grad else shared,
-        gradients.batched + batched if parameters.batched.requires_grad else batched,
-        gradients.amplitudes,
+    variance = run.variance(upstream).numpy(force=True).astype(np.float64) / (2 * shots.total)
+    per_input = parameters.batched.requires_grad
+    if not per_input:
+        variance = variance.sum(keepdims=True)  # only the sum over inputs is seen, so one draw serves
+    normals = shots.rng.standard_normal((len(variance), len(owner.trainable(blocks))))
+    shared = np.zeros(parameters.shared.shape)
+    batched = np.zeros(parameters.batched.shape if per_input else (0, 0))
+    add_slope_noise(variance, normals, *owner.noise_terms(blocks), shared, batched)
+    noisy = (
+        gradient + torch.from_numpy(noise).to(part) if part.requires_grad else gradient
+        for gradient, noise, part in zip(gradients, (shared, batched), parameters, strict=False)
     )
+    return Parameters(next(noisy), next(noisy), gradients.amplitudes)
 
 
 class _Shifter(NamedTuple):

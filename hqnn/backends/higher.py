@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from hqnn.engine.circuit import Parameters
-from hqnn.engine.derivatives import as_pairs, is_vectorised
+from hqnn.engine.derivatives import as_pairs, is_transformed, is_vectorised
 
 
 class Term(NamedTuple):
@@ -74,7 +74,7 @@ class _Job:
         for index, tensor in enumerate(tensors):
             if is_vectorised(tensor):
                 return self._through_a_basis(tensors, index)
-        return _Derivatives.apply(self, *tensors)
+        return (_Transformable if is_transformed() else _Derivatives).apply(self, *tensors)
 
     def _through_a_basis(self, tensors: Sequence[Tensor], index: int) -> tuple[Tensor, ...]:
         """The values of `tensors[index]` cannot be read, but the results are affine in it."""
@@ -91,21 +91,9 @@ class _Job:
 
 class _Derivatives(torch.autograd.Function):
     @staticmethod
-    def forward(job: _Job, *tensors: Tensor) -> tuple[Tensor, ...]:
-        point, found = tensors[0], job.differentiator(_terms(job.sums), tensors)
-        return tuple(
-            sum((found[term] for term in terms[1:]), found[terms[0]])
-            if terms
-            else point.new_zeros(len(point), point.shape[1] if is_gradient else job.differentiator.n_outputs)
-            for is_gradient, terms in job.sums
-        )
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.job, *tensors = inputs
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
-        ctx.set_materialize_grads(False)
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        _Transformable.setup_context(ctx, inputs, None)
+        return _Transformable.forward(*inputs)
 
     @staticmethod
     def backward(ctx: Any, *upstreams: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -122,6 +110,27 @@ class _Derivatives(torch.autograd.Function):
         given = [tangent for tangent in tangents if tangent is not None]
         return _Job(ctx.job.differentiator, sums)(*ctx.saved_tensors, *given)
 
+
+class _Transformable(_Derivatives):
+    """In the form that `torch.func` needs, which is slower to call."""
+
+    @staticmethod
+    def forward(job: _Job, *tensors: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
+        point, found = tensors[0], job.differentiator(_terms(job.sums), tensors)
+        return tuple(
+            sum((found[term] for term in terms[1:]), found[terms[0]])
+            if terms
+            else point.new_zeros(len(point), point.shape[1] if is_gradient else job.differentiator.n_outputs)
+            for is_gradient, terms in job.sums
+        )
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.job, *tensors = inputs
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+        ctx.set_materialize_grads(False)
+
     @staticmethod
     def vmap(info: Any, axes: Any, job: _Job, *tensors: Tensor) -> tuple[tuple[Tensor, ...], int]:
         calls = info.batch_size
@@ -134,7 +143,7 @@ class _Derivatives(torch.autograd.Function):
 
 
 # Torch asks for it at every call, and working it out takes as long as a small circuit.
-_Derivatives.forward.__signature__ = inspect.signature(_Derivatives.forward)  # type: ignore[attr-defined]
+_Transformable.forward.__signature__ = inspect.signature(_Transformable.forward)  # type: ignore[attr-defined]
 
 
 @lru_cache(maxsize=256)

@@ -1,11 +1,11 @@
 """Whether a derivative is being taken through a tensor, and the way past `torch.func`'s wrappers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
+from torch.autograd import forward_ad
 from torch.func import debug_unwrap
 
 # Torch has no public way to ask either. The second is for `is_grads_batched` and `vectorize=True`.
@@ -17,7 +17,14 @@ def has_tangent(value: Any) -> bool:
     """Whether `value` is a dual tensor of forward-mode differentiation, or wrapped by `torch.func`."""
     if not isinstance(value, Tensor):
         return False
-    return debug_unwrap(value, recurse=False) is not value or unpack_dual(value).tangent is not None
+    return (
+        debug_unwrap(value, recurse=False) is not value or forward_ad.unpack_dual(value).tangent is not None
+    )
+
+
+def any_tangent(values: Iterable[Any]) -> bool:
+    """Or a transform of `torch.func` under way. It is quick where neither is, as in an ordinary step."""
+    return is_transformed() or (forward_ad._current_level >= 0 and any(map(has_tangent, values)))
 
 
 def is_differentiated(value: Any) -> bool:

@@ -203,7 +203,7 @@ class QuantumLayer(TorchLayer):
 
     def _measure(self, inputs: Tensor, flatten: bool) -> tuple[Bound, Tensor] | str:
         """The measurements' values side by side, or why PennyLane is to run the QNode."""
-        bound, is_empty = None, 0 in inputs.shape[:-1]
+        bound, is_empty = None, not inputs.numel() and 0 in inputs.shape[:-1]
         if not (refusal := self._current_cache().fallback.known_refusal(inputs)):
             try:
                 bound = self._bind(inputs.new_ones(1, inputs.shape[-1]) if is_empty else inputs, flatten)
@@ -236,9 +236,13 @@ class QuantumLayer(TorchLayer):
         return self._current_cache().tracer.bind(self._arguments(_as_rows(inputs, flatten)))
 
     def _arguments(self, inputs: Tensor) -> dict[str, Tensor]:
-        arguments, weights = {self._input_arg: inputs}, self.qnode_weights
-        for name in weights:
-            arguments[name] = weights[name].to(inputs)
+        weights: Any = self._parameters  # as they usually are, which is quicker than asking for each
+        is_usual = not (self._assigned_weights or self._modules) and self._own_weights is None
+        if not (is_usual and tuple(weights) == self._weight_names):
+            weights = self.qnode_weights
+        arguments = {self._input_arg: inputs}
+        for name, weight in weights.items():
+            arguments[name] = weight.to(inputs)
         return arguments
 
     def _new_cache(self) -> LayerCache:

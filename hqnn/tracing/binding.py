@@ -74,8 +74,9 @@ class Binder:
 
 
 def side_by_side(blocks: list[Tensor], like: Tensor, *rows: int) -> Tensor:
-    blocks = [b if b.dtype == like.dtype and b.device == like.device else b.to(like) for b in blocks]
-    return blocks[0] if len(blocks) == 1 else torch.cat(blocks, -1) if blocks else like.new_zeros(*rows, 0)
+    if len(blocks) == 1:
+        return blocks[0].to(like)
+    return torch.cat([block.to(like) for block in blocks], -1) if blocks else like.new_zeros(*rows, 0)
 
 
 def bind_directly(lowered: Lowered, inputs: Tensor) -> Bound:

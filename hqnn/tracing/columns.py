@@ -36,9 +36,10 @@ class ColumnBlock:
         return any(view.is_batched for view in self.views)
 
     def values(self, tensors: dict[Any, Tensor], batch: int) -> Tensor:
+        if self.indexes is None:
+            source, is_batched = self.views[0]
+            return _as_rows(tensors[source], batch if is_batched else None)
         rows = [_as_rows(tensors[source], batch if is_batched else None) for source, is_batched in self.views]
-        if len(rows) == 1:
-            return rows[0]
         left, right = (
             row.index_select(-1, i.to(row.device)) for row, i in zip(rows, self.indexes, strict=True)
         )
@@ -47,7 +48,7 @@ class ColumnBlock:
 
 def _as_rows(tensor: Tensor, batch: int | None) -> Tensor:
     if batch is None:
-        return tensor if tensor.ndim == 1 else tensor.reshape(-1)
+        return tensor if tensor.ndim == 1 else tensor.ravel()
     return tensor if tensor.ndim == 2 and tensor.shape[0] == batch else tensor.reshape(batch, -1)
 
 

@@ -18,7 +18,7 @@ from pennylane.pytrees import PyTreeStructure, flatten, unflatten
 from pennylane.wires import Wires
 from torch import Tensor
 
-from hqnn.engine.derivatives import has_tangent
+from hqnn.engine.derivatives import any_tangent
 from hqnn.errors import UnsupportedCircuitError
 from hqnn.tracing import known
 from hqnn.tracing.binding import Bound
@@ -94,7 +94,7 @@ class TapeTraces:
             return None
         groups = _grouped(parts.leaves, form.varying)
         arguments = [_stacked([parts.leaves[index] for index in group]) for group in groups]
-        if any(map(has_tangent, arguments)):
+        if any_tangent(arguments):
             return None
         if form.trace is None:
             form.trace = self._trace(called, parts.leaves, groups, arguments)

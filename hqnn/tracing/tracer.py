@@ -10,7 +10,7 @@ import pennylane as qml
 import torch
 from torch import Tensor
 
-from hqnn.engine.derivatives import has_tangent, is_transformed, with_plain_tensors
+from hqnn.engine.derivatives import any_tangent, is_transformed, with_plain_tensors
 from hqnn.tracing.binding import Bound, bind_directly
 from hqnn.tracing.lowering import Lowered, call, lower
 from hqnn.tracing.randomness import Draws
@@ -55,7 +55,7 @@ class Tracer:
         self._forget_stale_traces()
         self.wiring = None
         tensors = list(arguments.values())
-        is_wrapped = is_transformed() or any(map(has_tangent, tensors))
+        is_wrapped = any_tangent(tensors)
         conditions = _conditions(arguments, is_wrapped)
         for key in ((conditions, False), (conditions, True)):  # True is the form for extreme values
             if (trace := self._traces.get(key)) is None:

@@ -63,7 +63,12 @@ class CircuitFunction:
         return torch.nn.init.normal_(weights, std=deviations[self.config.circuit.init])
 
     def example(self) -> qml.tape.QuantumScript:
-        """The circuit at fixed, unremarkable values of inputs and weights."""
+        """The circuit at fixed values. A mid-circuit measurement, whose name is random, becomes gates."""
+        (tape,), _ = qml.defer_measurements(self._as_written())
+        return tape
+
+    def _as_written(self) -> qml.tape.QuantumScript:
+        """At unremarkable values of inputs and weights."""
         features = torch.linspace(0.13, 0.87, self.n_features, dtype=torch.float64)
         weights = torch.linspace(0.21, 2.9, math.prod(self.ansatz.shape), dtype=torch.float64)
         inputs = self.encoding.prepare(features[None])
@@ -71,7 +76,7 @@ class CircuitFunction:
 
     def draw(self) -> str:
         """The circuit as text, with a user's templates opened up."""
-        (tape,), _ = qml.transforms.broadcast_expand(self.example())
+        (tape,), _ = qml.transforms.broadcast_expand(self._as_written())
         gates = [part for gate in tape.operations for part in _opened(gate)]
         return qml.drawer.tape_text(
             tape.copy(operations=gates),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pennylane as qml
@@ -94,7 +95,8 @@ def _ansatz_states(function: CircuitFunction, weights: Tensor) -> _Draws:
         function.gates(None, weights)
         return [qml.expval(qml.Z(wire)) for wire in range(function.config.qubits)]
 
-    return _draws(ansatz, function.config.qubits, weights.new_zeros(len(weights), 1), weights)
+    draws = _draws(ansatz, function.config.qubits, weights.new_zeros(len(weights), 1), weights)
+    return draws._replace(circuit=replace(draws.circuit, channels=()))  # or noise would pass for entanglement
 
 
 def _expressibility(states: _Draws) -> float | None:

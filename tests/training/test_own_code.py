@@ -1,11 +1,15 @@
 import sys
 
 import numpy as np
+import pennylane as qml
 import pytest
+import torch
 
 from hqnn.errors import UserError
+from hqnn.models.quantum import blocks_of
 from hqnn.results import read_predictions, trial_dir
 from hqnn.training import complete_trial, load_model, prepare_trial
+from hqnn.training.inspection import diagnose
 
 CODE = """
 import numpy as np
@@ -23,6 +27,14 @@ def ladder(weights, wires):
         for wire in wires:
             qml.RY(torch.sin(1.0 * layer[wire]), wire)
         qml.CRX(layer[0], wires[:2])
+
+def noisy(weights, wires):
+    for wire in wires:
+        qml.RY(weights[0, wire], wire)
+        qml.DepolarizingChannel(0.3, wire)
+
+def pooled(weights, wires):
+    qml.cond(qml.measure(1, reset=True), qml.RY)(weights[0, 0], 0)
 
 def unseeded(weights, wires):
     qml.RY(weights[0, 0] + np.random.default_rng().random(), 0)
@@ -56,6 +68,20 @@ def test_own_functions_train_as_the_built_in_ones_they_copy(tiny, tmp_path):
     folders = [trial_dir(tmp_path, record.trial_id) for record in records]
     np.testing.assert_allclose(*(read_predictions(folder).test.scores for folder in folders), atol=1e-3)
     assert len({(folder / "circuit.txt").read_text() for folder in folders}) == 1
+
+
+def test_channels_and_mid_circuit_measurements_train_in_an_own_circuit(tiny, tmp_path):
+    models = {}
+    for name in ("noisy", "pooled"):
+        config = tiny(layers=1, circuit=own(name, shape=["layers", "qubits"]))
+        record = complete_trial(config, tmp_path)
+        assert record.trial_id == prepare_trial(config).trial_id
+        (models[name],) = blocks_of(load_model(trial_dir(tmp_path, record.trial_id)))
+    for block in models.values():
+        inputs, twin = torch.rand(2, 4), qml.QNode(block.function, qml.device("default.mixed"))
+        expected = torch.stack(twin(inputs, block.layer.weights), 1).float()
+        torch.testing.assert_close(block.layer(inputs), expected)
+    assert diagnose(models["noisy"].function).entanglement == 0
 
 
 def test_only_an_edit_of_the_gates_makes_a_new_trial(tiny, tmp_path, file, monkeypatch):

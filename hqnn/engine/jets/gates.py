@@ -8,9 +8,27 @@ from typing import Any, NamedTuple
 
 from hqnn.engine.jit import inlined, routine
 from hqnn.engine.kernels.arithmetic import load_row, store_row, times
-from hqnn.engine.lanes import Pointer, Vector, advance, fma, load, parity, skip, splat, store
+from hqnn.engine.lanes import (
+    Pair,
+    Pointer,
+    Vector,
+    advance,
+    fma,
+    load,
+    load_pair,
+    lower,
+    paired,
+    parity,
+    skip,
+    splat,
+    splat_pair,
+    store,
+    swapped,
+    upper,
+)
 
 Turn = tuple[Vector, Vector, Vector, Vector]  # w, x, y and z of the matrix w - i(xX + yY + zZ)
+Matrix = tuple[Pair, Pair, Pair, Pair]
 
 
 class Jet(NamedTuple):
@@ -32,7 +50,7 @@ class Jet(NamedTuple):
 
 
 @inlined
-def _pair(index: int, mask: int, flip: int) -> tuple[int, int]:
+def _two_rows(index: int, mask: int, flip: int) -> tuple[int, int]:
     """The `index`-th two rows that differ in one wire alone, first the one where it is 0."""
     row = index + (index & -(flip & -flip))  # a 0 is put in at the lowest bit of `flip`
     row ^= flip * parity(row & mask)
@@ -40,45 +58,50 @@ def _pair(index: int, mask: int, flip: int) -> tuple[int, int]:
 
 
 @inlined
-def _turned(turn: Turn, source: Pointer, zero: int, one: int) -> Turn:
-    (w, x, y, z), (a, b), (c, d) = turn, load_row(source, zero), load_row(source, one)
+def _as_matrix(turn: Turn) -> Matrix:
+    """The factors of a row, and of the row with its real and imaginary parts swapped."""
+    w, x, y, z = turn
+    return paired(w, w), paired(x, -x), paired(y, y), paired(z, -z)
+
+
+@inlined
+def _turned(matrix: Matrix, source: Pointer, zero: int, one: int) -> tuple[Pair, Pair]:
+    (w, x, y, z), u, v = matrix, load_pair(source, 2 * zero), load_pair(source, 2 * one)
+    swapped_u, swapped_v = swapped(u), swapped(v)
     return (
-        fma(w, a, fma(z, b, fma(x, d, -(y * c)))),
-        fma(w, b, -fma(z, a, fma(x, c, y * d))),
-        fma(w, c, fma(y, a, fma(x, b, -(z * d)))),
-        fma(w, d, fma(y, b, fma(z, c, -(x * a)))),
+        fma(w, u, fma(z, swapped_u, fma(x, swapped_v, -y * v))),
+        fma(w, v, fma(-z, swapped_v, fma(x, swapped_u, y * u))),
     )
 
 
 @routine
 def _turn(jet: Jet, states: Pointer, step: Any, turn: Turn) -> None:
-    pairs, mask, flip = 1 << (step[1] - 1), step[4], step[5]
+    pairs, mask, flip, matrix = 1 << (step[1] - 1), step[4], step[5], _as_matrix(turn)
     for part in range(1 << jet.order):
         state = advance(states, part * jet.stride)
         for index in range(pairs):
-            zero, one = _pair(index, mask, flip)
-            a, b, c, d = _turned(turn, state, zero, one)
-            store_row(state, zero, (a, b))
-            store_row(state, one, (c, d))
+            zero, one = _two_rows(index, mask, flip)
+            u, v = _turned(matrix, state, zero, one)
+            store(state, 2 * zero, u)
+            store(state, 2 * one, v)
 
 
 @routine
 def _move(jet: Jet, states: Pointer, step: Any, gate: int, factor: float) -> None:
     """What a rotation adds to the derivatives, since its angle changes along the directions."""
     pairs, mask, flip, nothing = 1 << (step[1] - 1), step[4], step[5], splat(states, 0.0)
-    for direction in range(jet.order):
+    for direction in range(jet.order if jet.moved[gate] else 0):
         speed = load(jet.angles, (direction + 1) * jet.n_gates + gate) * splat(states, factor)
-        turn = _about(jet.axes[gate], nothing, speed)
+        matrix = _as_matrix(_about(jet.axes[gate], nothing, speed))
         for part in range(1 << jet.order):
             if (part & jet.moved[gate]) >> direction & 1:
                 source = advance(states, (part ^ 1 << direction) * jet.stride)
                 target = advance(states, part * jet.stride)
                 for index in range(pairs):
-                    zero, one = _pair(index, mask, flip)
-                    a, b, c, d = _turned(turn, source, zero, one)
-                    (e, f), (g, h) = load_row(target, zero), load_row(target, one)
-                    store_row(target, zero, (a + e, b + f))
-                    store_row(target, one, (c + g, d + h))
+                    zero, one = _two_rows(index, mask, flip)
+                    u, v = _turned(matrix, source, zero, one)
+                    store(target, 2 * zero, u + load_pair(target, 2 * zero))
+                    store(target, 2 * one, v + load_pair(target, 2 * one))
 
 
 @inlined
@@ -132,18 +155,20 @@ def turns_back(jet: Jet, step: Any) -> None:
 def _note_slopes(jet: Jet, step: Any, first: int, stop: int, part: int) -> None:
     """Im⟨adjoint|σ|state⟩ is twice the last gate's slope. For earlier ones it turns as a Bloch vector."""
     pairs, mask, flip = 1 << (step[1] - 1), step[4], step[5]
-    x = y = z = splat(jet.state, 0.0)
+    xs = ys = zs = splat_pair(jet.state, 0.0)
     for share in range(part + 1):
         if share & part == share:
             adjoint = advance(jet.adjoint, share * jet.stride)
             state = advance(jet.state, (part ^ share) * jet.stride)
             for index in range(pairs):
-                zero, one = _pair(index, mask, flip)
-                (a, b), (c, d) = load_row(adjoint, zero), load_row(adjoint, one)
-                (e, f), (g, h) = load_row(state, zero), load_row(state, one)
-                x = x + fma(a, h, fma(c, f, -fma(b, g, d * e)))
-                y = y + fma(c, e, fma(d, f, -fma(a, g, b * h)))
-                z = z + fma(a, f, fma(d, g, -fma(b, e, c * h)))
+                zero, one = _two_rows(index, mask, flip)
+                p, q = load_pair(adjoint, 2 * zero), load_pair(adjoint, 2 * one)
+                u, v = load_pair(state, 2 * zero), load_pair(state, 2 * one)
+                swapped_u, swapped_v = swapped(u), swapped(v)
+                xs = xs + fma(p, swapped_v, q * swapped_u)
+                ys = ys + fma(q, u, -(p * v))
+                zs = zs + fma(p, swapped_u, -(q * swapped_v))
+    x, y, z = lower(xs) - upper(xs), lower(ys) + upper(ys), lower(zs) - upper(zs)
     for gate in range(stop - 1, first - 1, -1):
         axis, half_cos, half_sin = jet.axes[gate], load(jet.cosines, gate), load(jet.sines, gate)
         slope = x if axis == 0 else y if axis == 1 else z

@@ -7,7 +7,7 @@ import numpy as np
 from hqnn.engine.jets.gates import Jet, multiply, note_entry_slopes, signs, turns, turns_back
 from hqnn.engine.jets.plan import MATRIX, SIGNS, TURNS, JetPlan
 from hqnn.engine.jit import Kernel, routine
-from hqnn.engine.kernels.arithmetic import cos_sin, load_row, store_row
+from hqnn.engine.kernels.arithmetic import added_halves, collect, cos_sin, load_row, spread, store_row
 from hqnn.engine.kernels.replay import from_lanes, replay, to_lanes
 from hqnn.engine.lanes import (
     Pointer,
@@ -17,7 +17,8 @@ from hqnn.engine.lanes import (
     data,
     fma,
     load,
-    parity,
+    load_pair,
+    paired,
     skip,
     splat,
     store,
@@ -166,19 +167,17 @@ def _read(
             )
             store_row(outputs, outcomes[row], (a + c, b + d))
         return
-    for row in range(1 << bits):
-        probability = splat(outputs, 0.0)
-        for share in range(part + 1):
-            if share & part == share:
-                a, b = load_row(advance(jet.state, share * jet.stride), row)
-                c, d = load_row(advance(jet.state, (part ^ share) * jet.stride), row)
-                probability = probability + fma(a, c, b * d)
-        for column in range(n_parities):
-            sign = splat(outputs, 1 - 2 * parity(row & parities[column]))
-            store(outputs, column, fma(sign, probability, load(outputs, column)))
-        for marginal in range(n_marginals):
-            column = outcomes[(marginal << bits) + row]
-            store(outputs, column, load(outputs, column) + probability)
+    probabilities = jet.spare
+    clear(probabilities, 1 << bits)
+    for share in range(part + 1):
+        left, right = advance(jet.state, share * jet.stride), advance(jet.state, (part ^ share) * jet.stride)
+        for row in range(1 << bits if share & part == share else 0):
+            product = added_halves(load_pair(left, 2 * row) * load_pair(right, 2 * row))
+            store(probabilities, row, load(probabilities, row) + product)
+    for at in range(n_marginals << bits):
+        store(outputs, outcomes[at], load(outputs, outcomes[at]) + load(probabilities, at & (1 << bits) - 1))
+    if n_parities:
+        collect(probabilities, bits, np.int64(0), parities, n_parities, outputs)
 
 
 @routine
@@ -198,16 +197,15 @@ def _seed(
         for row in range(1 << bits):
             store_row(jet.adjoint, row, load_row(weights, outcomes[row]))
         return
+    spread(jet.spare, bits, np.int64(0), parities, n_parities, weights)
     for row in range(1 << bits):
-        weight = splat(weights, 0.0)
-        for column in range(n_parities):
-            weight = weight + splat(weights, 1 - 2 * parity(row & parities[column])) * load(weights, column)
+        weight = load(jet.spare, row)
         for marginal in range(n_marginals):
             weight = weight + load(weights, outcomes[(marginal << bits) + row])
-        weight = weight + weight
+        doubled = paired(weight + weight, weight + weight)
         for part in range(1 << jet.order):
-            real, imag = load_row(advance(jet.state, part * jet.stride), row)
-            store_row(advance(jet.adjoint, part * jet.stride), row, (weight * real, weight * imag))
+            at = part * jet.stride + 2 * row
+            store(jet.adjoint, at, doubled * load_pair(jet.state, at))
 
 
 @routine

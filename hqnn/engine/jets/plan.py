@@ -32,7 +32,7 @@ class JetPlan(NamedTuple):
     first_terms: np.ndarray
     columns: np.ndarray
     coefficients: np.ndarray
-    parities: np.ndarray  # their masks
+    parities: np.ndarray  # the mask and the output of each
     outcomes: np.ndarray  # for each marginal, each row's output
     bits: int
     n_angle_columns: int  # the amplitudes follow them
@@ -66,6 +66,7 @@ def plan_jets(circuit: Circuit, gates: Sequence[Gate]) -> JetPlan:
         masks = [mask[wire] for wire in reversed(wires)]
         table[:] = first + span(tuple(in_basis(1 << bit, masks) for bit in range(bits)))
         first += 2 ** len(wires)
+    parities = [(reduce(xor, map(mask.__getitem__, wires)), at) for at, wires in enumerate(circuit.parities)]
     return JetPlan(
         np.array(steps.steps, np.int64).reshape(-1, 6),
         np.array(steps.integers, np.int64),
@@ -74,7 +75,7 @@ def plan_jets(circuit: Circuit, gates: Sequence[Gate]) -> JetPlan:
         np.searchsorted(angles.angle, np.arange(len(steps.gates) + 1)),
         angles.column,
         angles.coefficient,
-        np.array([reduce(xor, (mask[wire] for wire in wires)) for wires in circuit.parities], np.int64),
+        np.array(parities, np.int64).reshape(-1, 2),
         outcomes,
         bits,
         circuit.n_shared + circuit.n_batched,

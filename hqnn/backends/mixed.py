@@ -61,6 +61,11 @@ class MixedProgram(Program):
     def methods(self) -> Methods:
         return self._latest.methods
 
+    @property
+    def angles(self) -> AngleTerms:
+        """From the parameters to the angles that its `methods` take."""
+        return self._latest.angles
+
     def cost(self, shots: bool) -> Cost:
         """Of training, or where that is impossible of the shots alone. Refuses what cannot run."""
         if shots:
@@ -124,7 +129,7 @@ class _Lowered:
         self.methods = methods_for(noisy, mitigate, parities, marginals)
 
     @cached_property
-    def _angles(self) -> AngleTerms:
+    def angles(self) -> AngleTerms:
         return AngleTerms(_angle_map(self._circuit, self.gates.n_batched, self._noisy))
 
     @cached_property
@@ -166,7 +171,7 @@ class _Lowered:
 
     def _run(self, shared: Tensor, batched: Tensor, shots: Shots | None, differentiable: bool) -> Run:
         distinct = Distinct(as_array(batched), merge=not (differentiable and batched.requires_grad))
-        inputs = Inputs(self._angles, as_array(shared), distinct.rows, distinct.which)
+        inputs = Inputs(self.angles, as_array(shared), distinct.rows, distinct.which)
 
         def as_tensor(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(batched)
@@ -188,7 +193,7 @@ class _Lowered:
         )
 
     def _exact_values(self, shared: Tensor, batched: Tensor) -> Tensor:
-        batch = Batch(self._for_gradient, self._angles, as_array(shared), as_array(batched))
+        batch = Batch(self._for_gradient, self.angles, as_array(shared), as_array(batched))
         return batched.new_tensor(batch.forward(keep=False))
 
     def gradients(self, parameters: Parameters, upstream: Tensor) -> Parameters:

@@ -1,7 +1,7 @@
 """One spelling for configs that train the same model, and its flat form for tables."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ def canonical_config(config: TrialConfig) -> TrialConfig:
 
 def flat_params(config: TrialConfig) -> dict[str, Any]:
     """Keys as users type them, such as `circuit` and `trainer.lr`, without those that cannot matter."""
-    values = {key: value for key, value in asdict(config).items() if key not in _NOT_PARAMS}
+    values = {key: value for key, value in vars(config).items() if key not in _NOT_PARAMS}
     values["backend"] = {"name": config.backend.name} | config.backend.deciding_options()
     unused = _unused(config)
     return {
@@ -51,8 +51,8 @@ def backend_params(backend: BackendConfig) -> dict[str, Any]:
 
 
 def _flatten(key: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for part, item in value.items():
+    if isinstance(value, dict) or is_dataclass(value):
+        for part, item in (value if isinstance(value, dict) else vars(value)).items():
             yield from _flatten(f"{key}.{part}", item)
     elif isinstance(value, tuple | list):
         yield key, f"[{','.join(map(str, value))}]"

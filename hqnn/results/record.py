@@ -139,7 +139,10 @@ class TrialRecord:
         """
         read = backend_kind(str(self.params.get("backend", "native"))).deciding
         defaults = {f"backend.{key}": getattr(BackendConfig, key) for key in read}
-        params = self.params | {k: v for k, v in defaults.items() if v is not None and k not in self.params}
+        missing = {
+            key: value for key, value in defaults.items() if value is not None and key not in self.params
+        }
+        params = self.params | missing if missing else self.params
         if "task" in params:
             return params
         params = {key: v for key, v in params.items() if key in defaults or not key.startswith("backend.")}

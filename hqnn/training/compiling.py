@@ -1,16 +1,15 @@
 """From a model's chain of stages to the engine's `Network`."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hqnn.backends.compiled import compiled_circuit, may_compile
 from hqnn.config.schema import TrainerConfig
 from hqnn.engine.descent import records
-from hqnn.engine.descent.circuit_memory import CompiledCircuit
 from hqnn.engine.descent.network import Network
 from hqnn.models.stages import Affine, Chain, Projected, Repeated, Scaled, Stage, flat
 from hqnn.training.costs import MOST_COMPILED_SECONDS
@@ -19,8 +18,6 @@ from hqnn.training.steps import trainable
 if TYPE_CHECKING:
     from hqnn.models.quantum import CircuitBlock
     from hqnn.tracing.wiring import Wiring
-
-_MOST_QUBITS = 24
 
 
 class Compiler:
@@ -34,6 +31,7 @@ class Compiler:
         repeats = stages.pop(0).times if isinstance(stages[0], Repeated) else 1  # type: ignore[attr-defined]
         batch = min(config.batch_size, len(train))
         self._setup, self._batches = model.blueprint.circuit, (batch, len(train) % batch, len(val))
+        self._shots = None if self._setup.shots == "exact" else self._setup.shots
         self._largest = max(1.0, *(max(part.max(), -part.min()) for part in (train, val)))
         self._executions: list[
             tuple[Any, int, int]
@@ -47,7 +45,7 @@ class Compiler:
         )
         for stage in stages:
             self._add(stage)
-        self.draws_shots = bool(self._executions) and self._setup.shots != "exact"
+        self.draws_shots = bool(self._executions) and bool(self._shots)
 
     def count_executions(self, samples: int, learns: bool) -> None:
         """Tell each layer what the kernel has run in its place."""
@@ -81,10 +79,13 @@ class Compiler:
         blocks, reads, writes = stage.layout()
         wiring = self._wiring(blocks[0]) if self._setup.control != "classical" else None
         if wiring:
-            layer = blocks[0].layer
-            circuit = _compiled(wiring.circuit, layer.qnode.shots.total_shots, layer.gradient == "matched")
-            seconds = circuit.seconds_per_input
-            if seconds and seconds * len(reads) * self.network.batch <= MOST_COMPILED_SECONDS:
+            circuit = compiled_circuit(
+                wiring.circuit, self._setup.backend, self._shots, blocks[0].layer.gradient
+            )
+            if (
+                circuit
+                and circuit.seconds_per_input * len(reads) * self.network.batch <= MOST_COMPILED_SECONDS
+            ):
                 weights = [_array(block.layer.weights) for block in blocks]
                 angles = self.network.add_circuits(circuit, wiring.factors, reads, writes, weights)
                 self._executions += [(block.layer, len(reads), len(angles)) for block in blocks]
@@ -93,9 +94,7 @@ class Compiler:
 
     def _wiring(self, block: "CircuitBlock") -> "Wiring | None":
         setup = self._setup
-        if setup.backend.name != "native" or setup.qubits > _MOST_QUBITS:
-            return None
-        if block.layer.gradient not in ("adjoint", "matched"):
+        if not may_compile(setup.backend, setup.qubits, self._shots, setup.gradient):
             return None
         if block.function.encoding.kind == "amplitude":
             return None if setup.circuit.function else block.amplitude_wiring()
@@ -111,9 +110,6 @@ class Compiler:
             others = at(last or full, True), at(validated, False)
             return wiring if all(other and other.key() == wiring.key() for other in others) else None
         return wiring
-
-
-_compiled = lru_cache(maxsize=64)(CompiledCircuit)
 
 
 class _Hosted:

@@ -82,8 +82,7 @@ def estimate_seconds(
         seconds += (
             train * epochs * (passes if config.gradient == "parameter_shift" else 1) + judged
         ) * drawing
-        is_plain = config.backend.name == "native" and config.gradient not in ("parameter_shift", "spsa")
-        if not (is_compiled and is_plain and batch * (each + drawing) <= MOST_COMPILED_SECONDS):
+        if not (is_compiled and _may_compile(config) and batch * (each + drawing) <= MOST_COMPILED_SECONDS):
             is_compiled = False
             seconds += steps * _CIRCUIT_STEP_SECONDS * (1 if config.shots == "exact" else 2)
     overheads = _COMPILED if is_compiled else _IN_PYTHON
@@ -91,6 +90,14 @@ def estimate_seconds(
         steps * overheads.step + epochs * overheads.epoch + (epochs * train + judged) * overheads.sample
     )
     return seconds + (val + test) * sum(load.inputs_per_sample * load.seconds_per_input for load in evaluated)
+
+
+def _may_compile(config: TrialConfig) -> bool:
+    from hqnn.backends.compiled import may_compile
+
+    return may_compile(
+        config.backend, config.qubits, None if config.shots == "exact" else config.shots, config.gradient
+    )
 
 
 def _sampling_seconds(config: TrialConfig, load: Load) -> float:

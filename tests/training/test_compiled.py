@@ -64,6 +64,12 @@ IN_THE_KERNEL = [
     {},
     {"observable": "x", "circuit": "random", "encoding": "reupload"},
     {"encoding": "iqp"},
+    {"backend": "lima"},
+    {
+        "backend": {"name": "noisy", "damping": 0.05, "readout": 0.1, "mitigate_readout": True},
+        "encoding": "iqp",
+    },
+    {"backend": "lima", "model": "quanv", "data": IMAGES, "layers": 1},
     {"encoding": "amplitude", "data": "wine", "qubits": 5},
     {"encoding": "amplitude", "model": "quanv", "data": IMAGES},
     {"encoding": "amplitude", "model": {"name": "quanv", "stages": 2}, "data": IMAGES},
@@ -85,7 +91,7 @@ IN_THE_KERNEL = [
     {"circuit": {"function": "own.py:ansatz"}, "encoding": {"function": "own.py:products"}},
 ]
 HOSTED = [
-    {"backend": "lima"},
+    {"backend": {"name": "lima", "zne": True}},
     {"encoding": "amplitude", "circuit": {"function": "own.py:ansatz"}},
     {"gradient": "parameter_shift", "layers": 1},
     {"model": "dressed", "gradient": "spsa"},
@@ -126,13 +132,20 @@ def assert_equals_torchs(config, monkeypatch):
     assert progress.val_executions == expected.val_executions
 
 
-@pytest.mark.parametrize("shots", [20, 1024])
-@pytest.mark.parametrize("model", ["vqc", "quanv"])
-def test_shots_scatter_a_step_as_the_layers_do(shots, model):
+@pytest.mark.parametrize(
+    ("model", "shots", "backend"),
+    [("vqc", 20, "native"), ("quanv", 1024, "native"), ("vqc", 1024, {"name": "lima", "noise": 5})],
+)
+def test_shots_scatter_a_step_as_the_layers_do(model, shots, backend):
     """With plain descent at rate 1, a step of one batch is the gradient."""
     trainer = {"optimizer": "sgd", "lr": 1.0, "batch_size": 64}
     config = configured(
-        model=model, data=IMAGES | {"size": 4, "train": 6}, shots=shots, layers=1, trainer=trainer
+        model=model,
+        data=IMAGES | {"size": 4, "train": 6},
+        shots=shots,
+        backend=backend,
+        layers=1,
+        trainer=trainer,
     )
     trainer = trainer_of(config)
     model, features = trainer.model, torch.tensor(trainer.train.features)

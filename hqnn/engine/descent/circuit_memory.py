@@ -1,59 +1,40 @@
 """What a circuit stage needs in the kernel: its plan, and memory for one batch."""
 
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from hqnn.engine.circuit import Circuit
-from hqnn.engine.descent.records import LANES, zeros
-from hqnn.engine.descent.replaying import replay_function
-from hqnn.engine.kernels import flat_plan
-from hqnn.engine.kernels.executor import CYCLES_PER_SECOND, Executor
-from hqnn.engine.lanes import CACHE_LINE
-from hqnn.engine.planning import plan_statevector
-from hqnn.engine.sampling import FEWEST_DRAWS, draws_counts, noise_terms, parity_masks, seconds_per_draw
+from hqnn.engine.descent.records import zeros
+from hqnn.engine.sampling import draws_counts, noise_terms, parity_masks, seconds_per_draw
 
-_MOST_BITS = 13  # a larger state may gain from threads, or from being striped
-_MOST_SAMPLED_WIRES = 10  # more are sampled in independent parts
+
+class State(Protocol):
+    """Simulates a circuit of parities. For shots, its outputs go on with the distribution of their wires."""
+
+    seconds_per_input: float  # forward and back
+
+    def fields(self, inputs: int, n_parameters: int) -> dict[str, Any]:
+        """Its own of a `CIRCUIT_RECORD`. Each `portion` of inputs has a row of `shared_gradient`."""
 
 
 class CompiledCircuit:
-    """A circuit of parities, exact or with shots. `is_matched` adds the shots' noise to its gradient."""
+    """`is_matched` adds the noise of the shots to the gradient."""
 
-    def __init__(self, circuit: Circuit, shots: int | None, is_matched: bool) -> None:
-        self.circuit, self.shots, self.is_matched = circuit, shots, is_matched
+    def __init__(self, circuit: Circuit, state: State, shots: int | None, is_matched: bool) -> None:
+        self.circuit, self.shots, self.is_matched, self._state = circuit, shots, is_matched, state
         self._outcomes = 2 ** len(circuit.measured) if shots else 0
-
-    @cached_property
-    def _executor(self) -> Executor:
-        sampled = replace(self.circuit, marginals=(self.circuit.measured,))
-        return Executor(plan_statevector(sampled if self.shots else self.circuit))
-
-    @cached_property
-    def seconds_per_input(self) -> float | None:
-        """Forward and back; None if the kernel cannot take it."""
-        circuit = self.circuit
-        if circuit.marginals or circuit.channels:
-            return None
-        if self.shots and (self.shots < FEWEST_DRAWS or circuit.n_wires > _MOST_SAMPLED_WIRES):
-            return None
-        if plan_statevector(circuit).bits > _MOST_BITS:
-            return None
-        drawing = seconds_per_draw(self._outcomes, self.shots) if self.shots else 0.0
-        return self._executor.plan.cycles / CYCLES_PER_SECOND / LANES + drawing
+        drawing = seconds_per_draw(self._outcomes, shots) if shots else 0.0
+        self.seconds_per_input = state.seconds_per_input + drawing
 
     def fields(
         self, inputs: int, width: int, trainable: np.ndarray, for_batched: bool, may_merge: bool
     ) -> dict[str, Any]:
         """Of a `CIRCUIT_RECORD` for up to `inputs` of `width` values. `trainable` angles need a gradient."""
-        circuit, executor, vectors = self.circuit, self._executor, -(-inputs // LANES)
-        sizes, columns = executor.sizes, circuit.n_outputs + self._outcomes
-        portions = -(-vectors // sizes[flat_plan.VECTORS_PER_PORTION])
-        fields = executor.flat_plan._asdict() | {
-            "replay": replay_function().address,
-            "n_steps": len(executor.flat_plan.steps),
+        circuit, columns = self.circuit, self.circuit.n_outputs + self._outcomes
+        fields = self._state.fields(inputs, circuit.n_shared + width)
+        portions = -(-inputs // fields["portion"])
+        fields |= {
             "n_shared": circuit.n_shared,
             "n_batched": width,
             "n_outputs": circuit.n_outputs,
@@ -66,10 +47,6 @@ class CompiledCircuit:
             "upstream": zeros(inputs * circuit.n_outputs),
             "shared_gradient": np.empty(portions * circuit.n_shared),
             "batched_gradient": zeros(inputs * width) if for_batched else None,
-            "tables": zeros(sizes[flat_plan.TABLES]),
-            "kept": np.empty(vectors * sizes[flat_plan.ALL_STATES] * LANES + CACHE_LINE, np.float32),
-            "scratch": np.empty(executor.scratch_bytes, np.uint8),
-            "numbers": np.zeros(LANES + 2 * sizes[flat_plan.MOST_TERMS], np.int64),
         }
         if circuit.prepared:
             size = 2 ** len(circuit.prepared)

@@ -9,7 +9,6 @@ from hqnn.engine.descent.amplitudes import normalise, normalise_back
 from hqnn.engine.descent.records import CIRCUIT_RECORD, LANES, doubles, floats, integers
 from hqnn.engine.descent.shots import add_shot_noise, estimate_outputs
 from hqnn.engine.jit import inlined, routine
-from hqnn.engine.kernels import flat_plan
 from hqnn.engine.kernels.distinct import find_distinct
 from hqnn.engine.kernels.replay import BACKWARD, FILL_TABLES, FORWARD
 from hqnn.engine.lanes import Pointer, call_at, clear, pointer_at, skip
@@ -60,7 +59,7 @@ def forward(stage: Any, vectors: int, rows: int, is_fresh: bool, rng: np.random.
                 batched[row * width + column] = batched[firsts[row] * width + column]
     if circuit.n_amplitudes:
         normalise(circuit)
-    if is_fresh and integers(circuit.sizes)[flat_plan.TABLES]:
+    if is_fresh and circuit.tables:
         _run(stage, FILL_TABLES)
     _run(stage, FORWARD)
 
@@ -98,7 +97,7 @@ def backward(stage: Any, vectors: int, rows: int, rng: np.random.Generator) -> N
                     doubles(circuit.shot_weights)[(copy * rows + row) * count + column] = slopes[row]
 
     shared, batched = doubles(circuit.shared_gradient), floats(circuit.batched_gradient)
-    portions = -(-circuit.n_distinct // (LANES * integers(circuit.sizes)[flat_plan.VECTORS_PER_PORTION]))
+    portions = -(-circuit.n_distinct // circuit.portion)
     carray(shared, portions * circuit.n_shared)[:] = 0
     carray(batched, inputs * width if circuit.batched_gradient else 0)[:] = 0
     _run(stage, BACKWARD)

@@ -69,6 +69,7 @@ class Network:
         self._optimizer, self._decay = OPTIMIZERS[optimizer], decay
         self._vectors = -(-batch // (2 * LANES)) * 2
         self._memory = Memory()
+        self._circuits: list[CompiledCircuit] = []  # whose plans the records point into
         self._stages = np.empty(0, records.STAGE)
         self._hosts: dict[int, tuple[Host, _Table, _Table]] = {}
         self._last = self._table(n_inputs, False)
@@ -115,6 +116,7 @@ class Network:
         normalised. `writes`, (weights, rows of `reads`, outputs), are columns of
         the target. Returns the angles that need a gradient.
         """
+        self._circuits.append(circuit)
         shared, trains = circuit.circuit.n_shared, self.slopes_of(weights[0]) is not None
         wanted = np.where(factors < shared, trains & (factors >= 0), self.has_slopes).any(1)
         trainable = circuit.circuit.angles.depending_on(np.concatenate([np.full(shared, trains), wanted]))
@@ -127,7 +129,7 @@ class Network:
             maps = {"reads": np.ascontiguousarray(places), "writes": np.ascontiguousarray(written)}
             record = self._memory.record(records.CIRCUIT_RECORD, copies=len(reads), **maps, **fields)
             self._append(records.CIRCUIT, source, own, circuit=record)
-            self.step_seconds += len(reads) * self.batch * (circuit.seconds_per_input or 0)
+            self.step_seconds += len(reads) * self.batch * circuit.seconds_per_input
         return trainable
 
     def descend(self, rows: Rows, rates: np.ndarray, draws: Generators | None, orders: np.ndarray) -> Passes:

@@ -31,7 +31,7 @@ STAGE = _fields(
 # `writes` one for each output. Then come the flat plan, `replay`'s memory, and that of amplitudes and shots.
 CIRCUIT_RECORD = _fields(
     "copies reads writes n_shared n_batched n_outputs merges n_distinct which firsts "
-    "replay steps n_steps integers angle_terms angle_values sizes "
+    "replay portion steps n_steps integers angle_terms angle_values sizes "
     "batched outputs n_columns upstream shared_gradient batched_gradient tables kept scratch numbers "
     "n_amplitudes amplitudes amplitude_gradient norms "
     "shots draws_counts n_draws counts outcomes masks odd uniforms shot_weights variance shot_scratch "

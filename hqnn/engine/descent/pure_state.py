@@ -1,4 +1,4 @@
-"""`replay` for a circuit stage, called by its address: Numba would compile it into each caller again."""
+"""A circuit stage on a pure state. Numba would compile `replay` into each caller but for its address."""
 
 from functools import cache
 from typing import Any
@@ -6,17 +6,40 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from hqnn.engine.descent.records import CIRCUIT_RECORD, LANES, doubles, floats, integers
+from hqnn.engine.descent.records import CIRCUIT_RECORD, LANES, doubles, floats, integers, zeros
 from hqnn.engine.jit import Kernel
+from hqnn.engine.kernels import flat_plan
+from hqnn.engine.kernels.executor import CYCLES_PER_SECOND, Executor
 from hqnn.engine.kernels.flat_plan import STEP
 from hqnn.engine.kernels.replay import BACKWARD, replay
-from hqnn.engine.lanes import pointer_at
+from hqnn.engine.lanes import CACHE_LINE, pointer_at
+from hqnn.engine.planning import StatevectorPlan
 
 _replay = replay.compiled(np.float32)
 
 
+class PureState:
+    def __init__(self, plan: StatevectorPlan) -> None:
+        self.seconds_per_input = plan.cycles / CYCLES_PER_SECOND / LANES
+        self._executor = Executor(plan)
+
+    def fields(self, inputs: int, n_parameters: int) -> dict[str, Any]:
+        executor, sizes = self._executor, self._executor.sizes
+        return executor.flat_plan._asdict() | {
+            "replay": _function().address,
+            "n_steps": len(executor.flat_plan.steps),
+            "portion": LANES * sizes[flat_plan.VECTORS_PER_PORTION],
+            "tables": zeros(sizes[flat_plan.TABLES]) if sizes[flat_plan.TABLES] else None,
+            "kept": np.empty(
+                -(-inputs // LANES) * sizes[flat_plan.ALL_STATES] * LANES + CACHE_LINE, np.float32
+            ),
+            "scratch": np.empty(executor.scratch_bytes, np.uint8),
+            "numbers": np.zeros(LANES + 2 * sizes[flat_plan.MOST_TERMS], np.int64),
+        }
+
+
 @cache
-def replay_function() -> Any:
+def _function() -> Any:
     return Kernel(_replay_stage, calls=[replay]).addressable("void(int64, int64, int64)")
 
 

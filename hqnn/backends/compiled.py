@@ -38,7 +38,7 @@ def compiled_circuit(
         return None
     read = replace(circuit, marginals=(circuit.measured,)) if shots else circuit
     state = _pure_state(read) if backend.name == "native" else _mixed_state(read, backend)
-    return state and CompiledCircuit(circuit, state, shots, gradient == "matched")
+    return CompiledCircuit(circuit, state, shots, gradient == "matched") if state else None
 
 
 def _pure_state(circuit: Circuit) -> State | None:

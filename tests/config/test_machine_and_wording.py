@@ -29,7 +29,7 @@ def test_a_state_past_the_containers_memory_limit_is_refused(tmp_path, monkeypat
     monkeypatch.setattr(machine, "_CONTAINER_LIMITS", (tmp_path / "absent", limit))
     machine.total_bytes.cache_clear()
     try:
-        with pytest.raises(UserError, match=r"can spare 0\.8 GiB"):
+        with pytest.raises(UserError, match="memory holds a state of 22"):
             prepare_trial(config)
     finally:
         machine.total_bytes.cache_clear()

@@ -7,6 +7,11 @@ from scipy import stats
 
 from hqnn.config import load_config
 from hqnn.config.schema import TrainerConfig
+from hqnn.engine.density import kernels as density
+from hqnn.engine.descent.passes import advance
+from hqnn.engine.kernels.distinct import find_distinct
+from hqnn.engine.kernels.replay import replay
+from hqnn.engine.sampling import kernels as sampling
 from hqnn.results import read_predictions, trial_dir
 from hqnn.task import METRICS
 from hqnn.training import DivergedError, checkpoint, complete_trial, fit, loop, prepare_trial, sharing
@@ -222,3 +227,12 @@ def test_rates_are_given_ahead_only_as_far_as_they_are_certain(seed):
 
     assert rates(99)[0] == rates(1)[0]
     assert rates(99)[1] < rates(1)[1] or keys["patience"] < 3
+
+
+def test_the_loop_calls_each_kernel_with_the_types_that_python_does():
+    """A second signature would compile it again, and two processes could swap the two in Numba's cache."""
+    for backend in ("native", "lima"):
+        fitted(configured(model="quanv", data=IMAGES, layers=1, shots=20, backend=backend))
+    called = [(replay, "f"), (density.replay, "f"), (advance, "f"), (sampling.invert_distributions, "f")]
+    called += [(find_distinct, "uint32"), (sampling.count_odd, "d"), (sampling.weighted_variance, "d")]
+    assert [len(kernel.compiled(dtype).signatures) for kernel, dtype in called] == [1] * len(called)

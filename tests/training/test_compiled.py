@@ -231,8 +231,8 @@ def test_rates_are_given_ahead_only_as_far_as_they_are_certain(seed):
 
 def test_the_loop_calls_each_kernel_with_the_types_that_python_does():
     """A second signature would compile it again, and two processes could swap the two in Numba's cache."""
-    for backend in ("native", "lima"):
-        fitted(configured(model="quanv", data=IMAGES, layers=1, shots=20, backend=backend))
+    for backend, shots in (("native", 20), ("lima", 20), ("native", 8)):
+        fitted(configured(model="quanv", data=IMAGES, layers=1, shots=shots, backend=backend))
     called = [(replay, "f"), (density.replay, "f"), (advance, "f"), (sampling.invert_distributions, "f")]
     called += [(find_distinct, "uint32"), (sampling.count_odd, "d"), (sampling.weighted_variance, "d")]
     assert [len(kernel.compiled(dtype).signatures) for kernel, dtype in called] == [1] * len(called)

@@ -28,12 +28,14 @@ from hqnn.errors import UnsupportedCircuitError
 
 MOST_MIXED_QUBITS = 12
 MOST_TRAJECTORY_QUBITS = 20
-_MOST_CUT_BITS, _MOST_DRAWING_CUT_BITS = 18, 14  # a cut of four rings of CNOTs, and of three with noise
+_MOST_CUT_BITS, _MOST_DRAWING_CUT_BITS = 18, 14  # of the largest environment
 _MOST_CONTRACTED_OUTPUTS = 2**14
 _DRAWING_LEAD_BITS = 1  # a cut must be this much smaller than a pure state to be worth planning
 _SMALL_BITS = 8  # no other method beats a mixed state of this size, so none is planned
 _OUTCOMES_AT_ONCE = 2**22
 _SECONDS_PER_OUTCOME = 3e-9
+# Shots always fill the lanes, and a small batch does not. The choice must not depend on the batch, though.
+_UNFILLED_LANES = 1.5
 
 
 class Inputs(NamedTuple):
@@ -91,7 +93,7 @@ class Methods:
             for name, width, joint in _mixed_state(
                 _network(self._noisy, True, True), readings_of((), (measured,))
             ):
-                seconds = joint.seconds + joint.n_outputs * _SECONDS_PER_OUTCOME
+                seconds = _UNFILLED_LANES * joint.seconds + joint.n_outputs * _SECONDS_PER_OUTCOME
                 size = joint.memory_bytes(False)
                 options.append(Sampled(name, width, seconds, 0, size, partial(_from_distribution, joint)))
                 if 2 * max(width, len(measured)) <= _SMALL_BITS:
@@ -106,7 +108,7 @@ class Methods:
         ):
             drawing = ContractionSimulator(ContractionPlan(chain).draw(measured))
             size, shoot = drawing.memory_bytes(False), partial(_shot_by_shot, drawing)
-            options.append(Sampled("contraction", chain.width, 0, drawing.seconds / 2, size, shoot))
+            options.append(Sampled("contraction", chain.width, 0, drawing.seconds, size, shoot))
         return options
 
     @cached_property

@@ -18,8 +18,8 @@ PAULIS = {"X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]
 AXES = {"RX": "X", "RY": "Y", "RZ": "Z", "Rot": "ZYZ"}
 
 
-def circuit_layer(template: Any, shape: tuple[int, ...], qubits: int, searched: bool) -> Callable[..., Any]:
-    """(weights, inputs) -> outputs, for JAX to transform. `searched` takes cotengra's paths."""
+def set_up(searched: bool) -> None:
+    """`searched` takes cotengra's paths."""
     CACHE.mkdir(parents=True, exist_ok=True)
     jax.config.update("jax_compilation_cache_dir", str(CACHE / "jax"))
     tc.set_backend("jax")
@@ -36,6 +36,11 @@ def circuit_layer(template: Any, shape: tuple[int, ...], qubits: int, searched: 
         tc.set_contractor("custom", optimizer=optimizer, preprocessing=True)
     else:
         tc.set_contractor("greedy", preprocessing=True)
+
+
+def circuit_layer(template: Any, shape: tuple[int, ...], qubits: int, searched: bool) -> Callable[..., Any]:
+    """(weights, inputs) -> outputs, for JAX to transform."""
+    set_up(searched)
     # With its own index as each weight, the template's gates say which weight they take.
     numbered = template(np.arange(np.prod(shape), dtype=float).reshape(shape), wires=range(qubits))
     gates = numbered.decomposition()

@@ -1,6 +1,6 @@
 """One gradient step under snapshot noise: hqnn against Qiskit Aer with exact parameter-shift.
 
-    python scripts/benchmarks/noisy.py [--cases vqc4 vqc6 quanv vqc7] [--no-aer]
+    python scripts/benchmarks/noisy.py [--cases vqc4 vqc6 quanv vqc7 vqc8 vqc10] [--no-aer]
 
 Both run the same transpiled, scheduled circuit on one thread, and their gradients are compared. Aer gets
 every shifted circuit in one call and returns exact probabilities. Transpiling and compiling are left out.
@@ -24,7 +24,7 @@ import hqnn
 from hqnn.config import load_config
 from hqnn.data import load_splits
 
-FAKES = {"lima": fake_provider.FakeLimaV2, "oslo": fake_provider.FakeOslo}
+FAKES = {"lima": fake_provider.FakeLimaV2, "oslo": fake_provider.FakeOslo, "fez": fake_provider.FakeFez}
 
 
 class Case(NamedTuple):
@@ -44,6 +44,8 @@ CASES = {
     "vqc4": Case("4 qubits, batch 100", "lima", 4, 4, lambda: torch.rand(100, 4) * np.pi),
     "vqc6": Case("6 qubits, batch 100", "oslo", 6, 4, lambda: torch.rand(100, 6) * np.pi),
     "vqc7": Case("7 qubits, batch 100", "oslo", 7, 4, lambda: torch.rand(100, 7) * np.pi),
+    "vqc8": Case("8 qubits, batch 32", "fez", 8, 4, lambda: torch.rand(32, 8) * np.pi),
+    "vqc10": Case("10 qubits, batch 8", "fez", 10, 4, lambda: torch.rand(8, 10) * np.pi),
     "quanv": Case("2×2 quanvolution, 5 images", "lima", 4, 4, mnist_patches),
 }
 

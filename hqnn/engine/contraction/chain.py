@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hqnn.engine.density.network import Joint, Network, Stretch
+from hqnn.engine.density.network import ROUNDING, Joint, Network, Stretch
 
-_ROUNDING = 1e-14
+_RESIDUE = 10 * ROUNDING  # what elimination may leave of a zero
 
 
 class Half(NamedTuple):
@@ -24,8 +24,8 @@ class Chain:
     def __init__(self, network: Network, measured: Sequence[int]) -> None:
         events: dict[int, list[Stretch | Half]] = defaultdict(list)
         crossings: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-        for joint in network.light_cone(measured):
-            halves = _halves(joint.matrix.astype(np.float64).tobytes())
+        for joint, matrix in _as_seen(network, measured):
+            halves = _halves(matrix.astype(np.float64).tobytes())
             for stretch, other, factors in zip(joint.before, joint.qubits[::-1], halves, strict=True):
                 events[stretch.qubit] += [stretch, Half(joint, factors)]
                 crossings[stretch.qubit][other] += math.log2(len(factors))
@@ -44,6 +44,32 @@ class Chain:
             [event for event in events[qubit] if isinstance(event, Half) or not event.is_idle]
             for qubit in self.qubits
         ]
+
+
+def _as_seen(network: Network, measured: Sequence[int]) -> list[tuple[Joint, np.ndarray]]:
+    """The light cone's joints, without the rows that no measurement sees. That halves the last bonds."""
+    seen: dict[int, np.ndarray] = defaultdict(lambda: np.array([True, False, False, False]))
+    for qubit in measured:
+        seen[qubit] = _seen_before(network.last_stretch(qubit), np.array([True, True, False, False]))
+    joints = []
+    for joint in reversed(network.light_cone(measured)):
+        matrix = joint.matrix * np.outer(*(seen[qubit] for qubit in joint.qubits)).reshape(16, 1)
+        sources = (np.abs(matrix) > ROUNDING).reshape(16, 4, 4)
+        for stretch, others in zip(joint.before, ((0, 2), (0, 1)), strict=True):
+            seen[stretch.qubit] = _seen_before(stretch, sources.any(others))
+        joints.append((joint, matrix))
+    return joints[::-1]
+
+
+def _seen_before(stretch: Stretch, seen: np.ndarray) -> np.ndarray:
+    """Which of I, Z, X and Y can affect those that are `seen` after the stretch, at any angles."""
+    for index, link in enumerate(reversed(stretch.links)):
+        if seen.all():
+            break
+        if index:
+            seen[2:] = seen[2:].any()
+        seen = (np.abs(link[seen]) > ROUNDING).any(0)
+    return seen
 
 
 def _added(qubit: int, placed: set[int], crossings: dict[int, dict[int, float]]) -> float:
@@ -78,7 +104,7 @@ def _halves(transfer: bytes) -> tuple[np.ndarray, np.ndarray]:
     first: list[np.ndarray] = []
     second: list[np.ndarray] = []
     while True:
-        rest[np.abs(rest) < _ROUNDING] = 0
+        rest[np.abs(rest) < _RESIDUE] = 0
         row, column = divmod(int(np.abs(rest).argmax()), 16)
         if not rest[row, column]:
             return np.reshape(first, (-1, 4, 4)), np.reshape(second, (-1, 4, 4))

@@ -9,23 +9,35 @@ from functools import partial
 import numpy as np
 
 from hqnn.engine.contraction.flat_plan import (
+    ADDED,
     COUNT,
     FIRST,
-    INNER,
+    FIRST_PLACE,
     KIND,
+    LAST_PLACE,
     LINK,
     NOTES,
-    OUTER,
     SIZE,
     SOURCE,
     START,
     STOP,
     TARGET,
     WHAT,
+    ZEROS,
 )
 from hqnn.engine.contraction.plan import DOT, DRAW, SPARSE, STRETCH
 from hqnn.engine.density import kernels as density_kernels
-from hqnn.engine.density.passes import add_scaled, copy, dot, four, store_four, times_row, to_distribution
+from hqnn.engine.density.passes import (
+    Four,
+    add_scaled,
+    copy,
+    dot,
+    four,
+    scaled,
+    store_four,
+    times_row,
+    to_distribution,
+)
 from hqnn.engine.density.stretches import MATRIX, PER_ROTATION, multiply_out, pass_on_slope
 from hqnn.engine.jit import Kernel, inlined, routine
 from hqnn.engine.lanes import (
@@ -47,26 +59,51 @@ Array = np.ndarray
 _kernel = partial(Kernel, calls=[density_kernels.replay])  # it shares their routines
 
 
+@inlined
+def _at(pointers: tuple, offset: int) -> Four:
+    return (
+        load(pointers[0], offset),
+        load(pointers[1], offset),
+        load(pointers[2], offset),
+        load(pointers[3], offset),
+    )
+
+
+@inlined
+def _four_places(tensor: Pointer, places: Pointer) -> tuple:
+    return (
+        advance(tensor, places[0]),
+        advance(tensor, places[2]),
+        advance(tensor, places[4]),
+        advance(tensor, places[6]),
+    )
+
+
 @routine
-def _sparse(source: Pointer, target: Pointer, row: Pointer, terms: Pointer, scales: Pointer) -> None:
-    count, from_stride, to_stride = row[INNER], row[INNER + 1], row[INNER + 2]
-    for term in range(row[START], row[STOP]):
-        own, a, b = (
-            skip(terms, 4 * term),
-            splat(source, scales[2 * term]),
-            splat(source, scales[2 * term + 1]),
+def _sparse(source: Pointer, target: Pointer, row: Pointer, tables: tuple) -> None:
+    terms, scales, places = tables
+    for place in range(row[FIRST_PLACE], row[LAST_PLACE], 4):
+        sources, targets = (
+            _four_places(source, skip(places, 2 * place)),
+            _four_places(target, skip(places, 2 * place + 1)),
         )
-        for outer in range(row[OUTER]):
-            first, second = advance(source, own[0] + outer * row[OUTER + 1]), own[1] - own[0]
-            out = advance(target, own[2] + outer * row[OUTER + 2])
-            if own[3]:
-                for _ in range(count):
-                    store(out, 0, fma(a, load(first, 0), fma(b, load(first, second), load(out, 0))))
-                    first, out = advance(first, from_stride), advance(out, to_stride)
+        for term in range(row[START], row[STOP]):
+            own, a, b = (
+                skip(terms, 4 * term),
+                splat(source, scales[2 * term]),
+                splat(source, scales[2 * term + 1]),
+            )
+            if own[3] == ZEROS:
+                total = a, a, a, a
             else:
-                for _ in range(count):
-                    store(out, 0, fma(a, load(first, 0), b * load(first, second)))
-                    first, out = advance(first, from_stride), advance(out, to_stride)
+                first = _at(sources, own[0])
+                total = add_scaled(_at(targets, own[2]), a, first) if own[3] == ADDED else scaled(a, first)
+                total = add_scaled(total, b, _at(sources, own[1]))
+            at = own[2]
+            store(targets[0], at, total[0])
+            store(targets[1], at, total[1])
+            store(targets[2], at, total[2])
+            store(targets[3], at, total[3])
 
 
 @routine
@@ -131,16 +168,14 @@ def _draw(both: Pointer, right: Pointer, size: int, drawn: Pointer, spare: Point
 
 
 @routine
-def _run(plan: tuple, memory: tuple, outputs: Pointer, start: int, stop: int, again: bool) -> None:
-    (operations, maps, terms, scales, stretches), (notes, tensors) = plan, memory
+def _run(plan: tuple, memory: tuple, outputs: Pointer, start: int, stop: int) -> None:
+    (operations, maps, tables, stretches), (notes, tensors) = plan, memory
     for index in range(start, stop):
         operation = skip(operations, 5 * index)
         kind, size, what = operation[KIND], operation[SIZE], operation[WHAT]
         source, target = advance(tensors, operation[SOURCE]), advance(tensors, operation[TARGET])
-        if again and operation[TARGET] >= 0:
-            return
         if kind == SPARSE:
-            _sparse(source, target, skip(maps, 8 * what), terms, scales)
+            _sparse(source, target, skip(maps, 4 * what), tables)
         elif kind == DOT:
             store(outputs, what, _inner(source, target, size))
         elif kind == DRAW:
@@ -151,7 +186,7 @@ def _run(plan: tuple, memory: tuple, outputs: Pointer, start: int, stop: int, ag
 
 @routine
 def _undo(plan: tuple, memory: tuple, adjoints: Pointer, upstream: Pointer, start: int, stop: int) -> None:
-    (operations, maps, terms, scales, stretches), (notes, tensors) = plan, memory
+    (operations, maps, tables, stretches), (notes, tensors) = plan, memory
     last = skip(operations, 5 * (stop - 1))
     if last[KIND] == SPARSE:
         clear(advance(adjoints, last[SOURCE]), 4 * last[SIZE])
@@ -161,7 +196,7 @@ def _undo(plan: tuple, memory: tuple, adjoints: Pointer, upstream: Pointer, star
         source, of_source = advance(tensors, operation[SOURCE]), advance(adjoints, operation[SOURCE])
         of_target = advance(adjoints, operation[TARGET])
         if kind == SPARSE:
-            _sparse(of_target, of_source, skip(maps, 8 * what + 8), terms, scales)
+            _sparse(of_target, of_source, skip(maps, 4 * what + 4), tables)
         elif kind == DOT:
             _add_times(of_source, load(upstream, what), advance(tensors, operation[TARGET]), size)
             _add_times(of_target, load(upstream, what), source, size)
@@ -175,9 +210,9 @@ def _undo(plan: tuple, memory: tuple, adjoints: Pointer, upstream: Pointer, star
 
 @inlined
 def _unpack(flat_plan: tuple, angle_terms: tuple, scratch: Array) -> tuple:
-    operations, _, maps, terms, scales, stretches, links, which, _, sizes = flat_plan
+    operations, _, maps, terms, scales, places, stretches, links, which, _, sizes = flat_plan
     constants, firsts, sources, coefficients = angle_terms
-    plan = data(operations), data(maps), data(terms), data(scales), data(stretches)
+    plan = data(operations), data(maps), (data(terms), data(scales), data(places)), data(stretches)
     angles = data(constants), data(firsts), data(sources), data(coefficients)
     notes = aligned(scratch)
     rotations = data(stretches), len(stretches), data(links), data(which), angles
@@ -216,14 +251,14 @@ def replay(
 ) -> None:
     """As `density.kernels.replay`, with the environments as what is `saved`."""
     plan, rotations, memory = _unpack(flat_plan, angle_terms, scratch)
-    passes, marginals, (_, own, environments) = flat_plan[1], flat_plan[8], flat_plan[9]
+    passes, marginals, (_, own, environments) = flat_plan[1], flat_plan[-2], flat_plan[-1]
     adjoints, is_forward = advance(memory[1], environments + own), len(gradient) == 0
     for vector in range(len(columns)):
         values = advance(data(outputs), vector * outputs.shape[1])
         kept = advance(data(saved), vector * environments)
         _begin(rotations, memory, advance(data(columns), vector * columns.shape[1]))
         if is_forward:
-            _run(plan, memory, values, 0, passes[-1], False)
+            _run(plan, memory, values, 0, passes[-1, 2])
             copy(memory[1], kept, environments if len(saved) else 0)
         for marginal in range(len(marginals)):
             to_distribution(advance(values, marginals[marginal, 0]), marginals[marginal, 1])
@@ -231,9 +266,10 @@ def replay(
             continue
         copy(kept, memory[1], environments)
         clear(adjoints, environments)
-        for index in range(len(passes) - 1, 0, -1):
-            _run(plan, memory, values, passes[index - 1], passes[index], True)
-            _undo(plan, memory, adjoints, values, passes[index - 1], passes[index])
+        for index in range(len(passes) - 1, -1, -1):
+            start, needed, stop = passes[index, 0], passes[index, 1], passes[index, 2]
+            _run(plan, memory, values, start, needed)
+            _undo(plan, memory, adjoints, values, start, stop)
         _pass_on(rotations, memory[0], advance(data(gradient), vector * columns.shape[1]))
 
 
@@ -248,6 +284,6 @@ def draw_bits(
     plan, rotations, memory = _unpack(flat_plan, angle_terms, scratch)
     passes = flat_plan[1]
     _begin(rotations, memory, data(columns))
-    _run(plan, memory, data(drawn), 0, passes[shared], False)
+    _run(plan, memory, data(drawn), 0, passes[shared, 0])
     for vector in range(len(drawn)):
-        _run(plan, memory, advance(data(drawn), vector * drawn.shape[1]), passes[shared], passes[-1], False)
+        _run(plan, memory, advance(data(drawn), vector * drawn.shape[1]), passes[shared, 0], passes[-1, 2])

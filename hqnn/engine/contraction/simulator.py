@@ -12,7 +12,7 @@ from hqnn.engine.density.plan import count_outputs
 from hqnn.engine.lanes import VECTOR_BYTES
 from hqnn.engine.threads import share_out
 
-_SECONDS_PER_ENTRY = 3e-11  # of `ContractionPlan.work`, for one input in one pass
+_SECONDS_PER_ENTRY = 4e-11  # of `ContractionPlan.work`, for one input in one pass
 _FLOAT32 = np.dtype(np.float32)
 _LANES = VECTOR_BYTES // _FLOAT32.itemsize
 _DRAWS_AT_ONCE = 2**15  # vectors of uniform numbers

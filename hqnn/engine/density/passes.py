@@ -165,7 +165,7 @@ def _by_fours(mask: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _scaled(factor: Vector, row: Four) -> Four:
+def scaled(factor: Vector, row: Four) -> Four:
     return factor * row[0], factor * row[1], factor * row[2], factor * row[3]
 
 
@@ -179,8 +179,8 @@ def exchange(state: Pointer, mask: int, pairs: Pointer, scales: Pointer, count: 
         for pair in range(count):
             one, other, scale = pairs[2 * pair], pairs[2 * pair + 1], splat(state, scales[pair])
             first, second = four(entries, one, low, high), four(entries, other, low, high)
-            store_four(entries, one, low, high, _scaled(scale, second))
-            store_four(entries, other, low, high, _scaled(scale, first))
+            store_four(entries, one, low, high, scaled(scale, second))
+            store_four(entries, other, low, high, scaled(scale, first))
         group = (group - mask) & mask
         if group == 0:
             return
@@ -194,7 +194,7 @@ def mix(state: Pointer, mask: int, pairs: Pointer, scales: Pointer, rows: int, s
     while True:
         entries, term = advance(state, group), rows
         for row in range(rows):
-            total = _scaled(splat(state, scales[term]), four(entries, pairs[2 * term], low, high))
+            total = scaled(splat(state, scales[term]), four(entries, pairs[2 * term], low, high))
             term += 1
             while term < pairs[2 * row + 1]:
                 total = add_scaled(

@@ -9,14 +9,16 @@ from hqnn.engine.density.plan import DensityPlan, Step, count_outputs
 from hqnn.engine.density.tiling import Tiled, in_tiles
 from hqnn.engine.lanes import VECTOR_BYTES
 
-_SECONDS_PER_ENTRY = 4e-11  # of `DensityPlan.work`, for one input in one pass
+_SECONDS_PER_ENTRY = 4.5e-11  # of `DensityPlan.work`, for one input in one pass
+_CACHE_BITS = (12, 18, 20)  # a state beyond each of these takes that long once more
 
 
 class DensitySimulator(LaneSimulator):
     replay = staticmethod(kernels.replay)
 
     def __init__(self, plan: DensityPlan) -> None:
-        super().__init__(count_outputs(plan.readings), plan.work * _SECONDS_PER_ENTRY)
+        slowdown = 1 + sum(plan.bits > bits for bits in _CACHE_BITS)
+        super().__init__(count_outputs(plan.readings), plan.work * _SECONDS_PER_ENTRY * slowdown)
         self.plan = plan
 
     @cached_property

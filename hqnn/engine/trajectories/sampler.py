@@ -10,7 +10,7 @@ from hqnn.engine.threads import share_out
 from hqnn.engine.trajectories import kernels
 from hqnn.engine.trajectories.plan import FlatPlan, TrajectoryPlan
 
-_SECONDS_PER_AMPLITUDE = 4e-10  # of `TrajectoryPlan.work`, for one shot
+_SECONDS_PER_AMPLITUDE = 3e-10  # of `TrajectoryPlan.work`, for one shot
 _SECONDS_PER_JOINT = 1e-6  # to find its Kraus operators for one input
 _SECONDS_PER_CALL = 0.5  # between calls, Ctrl-C is heard
 

@@ -31,9 +31,9 @@ class _Overheads(NamedTuple):
     sample: float
 
 
-_COMPILED, _IN_PYTHON = _Overheads(1e-6, 5e-5, 6e-8), _Overheads(1.5e-4, 7e-4, 2e-7)
+_COMPILED, _IN_PYTHON = _Overheads(1e-6, 8e-5, 6e-8), _Overheads(1.5e-4, 7e-4, 2e-7)
 _CIRCUIT_STEP_SECONDS = 2e-4  # through its layer
-_TRIAL_SECONDS = 0.012  # with its evaluation, its folder and both stores
+_TRIAL_SECONDS = 0.016  # with its evaluation, its folder and both stores
 _CONVOLUTION_REUSE = 100  # multiplications per weight and sample, against one in a dense layer
 _YARDSTICK_SECONDS = 8.5e-4
 _PROCESS_BYTES = 500 * 2**20  # Python with torch, PennyLane and the kernels

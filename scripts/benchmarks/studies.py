@@ -2,7 +2,8 @@
 
     .venv/bin/python scripts/benchmarks/studies.py [kinds] [sizes]
 
-`kinds` runs a small study of each kind of trial. `sizes` runs 1,080 and 10,080 trials.
+`kinds` runs a small study of each kind of trial on two workers. `sizes` runs 1,080 and 10,080 trials on one,
+so that the parent has a core of its own. Bookkeeping is the processor time outside trials, less the start.
 """
 
 import argparse
@@ -23,8 +24,8 @@ KINDS = {
     "with controls": "model=vqc data=breast_cancer controls=true seed=0,1,2 layers=1,2,3",
     "20,000 rows": "model=vqc data=moons data.samples=20000 qubits=5 seed=0,1,2 layers=2,3,4",
 }
-SIZED = "model=vqc data=digits data.classes=[3,5,8] data.pca=6 data.folds=5 trainer.lr=0.01,0.03,0.1 "
-SIZED += "qubits=4,6 layers=1,2,3,4 circuit=basic,strong,hardware_efficient"
+ONE = "model=vqc data=digits data.classes=[3,5,8] data.pca=6"
+SIZED = f"{ONE} data.folds=5 trainer.lr=0.01,0.03,0.1 qubits=4,6 layers=1,2,3,4 circuit=basic,strong,tree"
 _UNITS = {"s": 1, "min": 60, "h": 3600}
 
 
@@ -38,21 +39,28 @@ def estimate(overrides: list[str], workers: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["kinds", "sizes"])
-    parser.add_argument("--workers", type=int, default=2)
-    options = parser.parse_args()
-    studies = KINDS if "kinds" in options.parts else {}
-    if "sizes" in options.parts:
-        studies = studies | {f"{360 * seeds:,} trials": f"{SIZED} seed=range({seeds})" for seeds in (3, 28)}
-    print(
-        "| Study | Wall s | Estimate s | Steps s, all workers | Parent MB | Worker MB |\n|---"
-        + "|--:" * 5
-        + "|"
-    )
-    for name, overrides in studies.items():
-        run = ours(*overrides.split(), workers=options.workers)
-        seconds = (run.seconds, estimate(overrides.split(), options.workers), run.training)
-        figures = [*(f"{each:.1f}" for each in seconds), f"{run.parent_mb:.0f}", f"{run.worker_mb:.0f}"]
-        print(f"| {name} |", " | ".join(figures), "|", flush=True)
+    parts = parser.parse_args().parts
+    if "kinds" in parts:
+        print("| Study | Wall s | Estimate s |\n|---|--:|--:|")
+        for name, overrides in KINDS.items():
+            seconds, guess = ours(*overrides.split(), workers=2).seconds, estimate(overrides.split(), 2)
+            print(f"| {name} | {seconds:.1f} | {guess:.1f} |", flush=True)
+    if "sizes" in parts:
+        print("| Trials | Wall s | Estimate s | In trials, ms | Bookkeeping, ms | Parent MB | Worker MB |")
+        print("|--:" * 7 + "|")
+        start = ours(*ONE.split())
+        for seeds in (3, 28):
+            overrides, trials = [*SIZED.split(), f"seed=range({seeds})"], 360 * seeds
+            run = ours(*overrides)
+            rest = run.processor - run.in_trials - (start.processor - start.in_trials)
+            figures = [f"{each:.1f}" for each in (run.seconds, estimate(overrides, 1))]
+            figures += [f"{1000 * each / trials:.1f}" for each in (run.in_trials, rest)]
+            print(
+                f"| {trials:,} |",
+                " | ".join(figures),
+                f"| {run.parent_mb:.0f} | {run.worker_mb:.0f} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

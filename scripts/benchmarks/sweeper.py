@@ -8,7 +8,6 @@ environment of its own, in --peer.
 """
 
 import argparse
-import csv
 import os
 import shutil
 import subprocess
@@ -21,6 +20,7 @@ from typing import NamedTuple
 
 import psutil
 
+from hqnn.results import read_study
 from hqnn.sweep.composing.composition import CONF_DIR
 
 TINY = ["model=linear", "data=moons", "data.samples=60", "trainer=paper", "trainer.epochs=1"]
@@ -32,6 +32,8 @@ class Run(NamedTuple):
     training: float
     parent_mb: float
     worker_mb: float
+    processor: float  # seconds of all its processes
+    in_trials: float  # seconds of building, training and evaluating models
 
 
 def watch(command: list[str]) -> Run:
@@ -39,20 +41,22 @@ def watch(command: list[str]) -> Run:
     environment = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
     environment.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
-        began, parent, worker = time.perf_counter(), 0, 0
+        began, parent, worker, used = time.perf_counter(), 0, 0, {}
         process = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
         while psutil.wait_procs([process], timeout=0.25)[1]:
             with suppress(psutil.Error):
                 parent = max(parent, process.memory_info().rss)
                 worker = max([worker, *(child.memory_info().rss for child in process.children(True))])
-        seconds, training = time.perf_counter() - began, 0.0
+                used |= {each.pid: sum(each.cpu_times()[:2]) for each in (process, *process.children(True))}
+        seconds = time.perf_counter() - began
         if process.returncode:
             log.seek(0)
             sys.exit(log.read())
-        for table in Path(folder).glob("outputs/*/results.csv"):
-            rows = csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines())
-            training += sum(float(row["train_seconds"]) for row in rows)
-    return Run(seconds, training, parent / 1e6, worker / 1e6)
+        studies = Path(folder).glob("outputs/*/trials")
+        trials = [trial for each in studies for trial in read_study(each.parent, compact=True).trials]
+    training = sum(trial.metrics["train_seconds"] for trial in trials)
+    in_trials = sum(trial.finished - trial.started for trial in trials)
+    return Run(seconds, training, parent / 1e6, worker / 1e6, sum(used.values()), in_trials)
 
 
 def ours(*overrides: str, workers: int = 1) -> Run:

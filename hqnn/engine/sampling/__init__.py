@@ -12,7 +12,7 @@ from hqnn.engine.sampling import kernels
 
 FEWEST_DRAWS = 16  # a variance cannot be estimated from one shot, so spare ones are drawn for it
 _SHOTS_PER_BINOMIAL = 6  # a binomial draw costs about as much as this many single shots
-_SECONDS_PER_SHOT = 8e-9
+_SECONDS_PER_SHOT = 1.2e-8
 _DRAWS_AT_ONCE = 2**17
 
 

@@ -13,6 +13,7 @@ from hqnn.sweep.settings import Launcher, SweepSettings
 
 WORKER_BYTES = 300 * 2**20  # what a worker needs beyond its trial; the libraries' pages are shared
 _START_SECONDS = 3.5  # imports, planning and the closing table
+_QISKIT_SECONDS = 2.0  # its import, and a device's snapshot
 _SECONDS_PER_CIRCUIT = 0.08  # each worker traces, plans and draws it once
 _SECONDS_PER_JOB = 120.0  # a cluster job should outlast its wait in the queue and its imports
 
@@ -46,7 +47,8 @@ def allocate(pending: Sequence[PlannedTrial], settings: SweepSettings, launcher:
     shared = 1 if launcher.kind == "slurm" else max(1, cores // workers)
 
     circuits = {trial.fingerprints.get("circuit") for trial in pending} - {None}
-    loads = [_START_SECONDS + _SECONDS_PER_CIRCUIT * min(len(circuits), len(pending) / workers)] * workers
+    start = _START_SECONDS + _QISKIT_SECONDS * any("calibration" in trial.fingerprints for trial in pending)
+    loads = [start + _SECONDS_PER_CIRCUIT * min(len(circuits), len(pending) / workers)] * workers
     for trial in pending:
         heapq.heapreplace(loads, loads[0] + trial.seconds)
     return Allocation(

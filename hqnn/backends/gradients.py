@@ -234,11 +234,14 @@ def _with_shot_noise(
     shared = np.zeros(parameters.shared.shape)
     batched = np.zeros(parameters.batched.shape if per_input else (0, 0))
     add_slope_noise(variance, normals, *owner.noise_terms(blocks), shared, batched)
-    noisy = (
-        gradient + torch.from_numpy(noise).to(part) if part.requires_grad else gradient
-        for gradient, noise, part in zip(gradients, (shared, batched), parameters, strict=False)
+
+    def with_noise(gradient: Tensor, noise: np.ndarray, part: Tensor) -> Tensor:
+        return gradient + torch.from_numpy(noise).to(part) if part.requires_grad else gradient
+
+    return gradients._replace(
+        shared=with_noise(gradients.shared, shared, parameters.shared),
+        batched=with_noise(gradients.batched, batched, parameters.batched),
     )
-    return Parameters(next(noisy), next(noisy), gradients.amplitudes)
 
 
 class _Shifter(NamedTuple):

@@ -115,7 +115,7 @@ class _Transformable(_Derivatives):
     """In the form that `torch.func` needs, which is slower to call."""
 
     @staticmethod
-    def forward(job: _Job, *tensors: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
+    def forward(job: _Job, *tensors: Tensor) -> tuple[Tensor, ...]:
         point, found = tensors[0], job.differentiator(_terms(job.sums), tensors)
         return tuple(
             sum((found[term] for term in terms[1:]), found[terms[0]])

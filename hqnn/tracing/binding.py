@@ -1,6 +1,8 @@
 """One call of a QNode as the backends take it: circuits, their parameters, and the way back to outputs."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import torch
@@ -88,9 +90,9 @@ def bind_directly(lowered: Lowered, inputs: Tensor) -> Bound:
         columns = batched if tensor.ndim else shared
         term = ((len(columns), 1.0),)
         angles.append(Angle(batched=term) if tensor.ndim else Angle(shared=term))
-        columns.append(tensor.unsqueeze(-1))
+        columns.append(tensor)
     binder = Binder(lowered, angles, len(shared), len(batched))
-    values = shared, batched, lowered.gates.amplitudes, inputs
+    values = _stacked(shared), _stacked(batched), lowered.gates.amplitudes, inputs
     bound = binder.ordinary(*values, Gain()) or binder.extreme(*values)
     *_, coefficients, matrices = lowered.readout
     if not (coefficients or matrices):
@@ -98,3 +100,9 @@ def bind_directly(lowered: Lowered, inputs: Tensor) -> Bound:
     return bound.observing(
         torch.stack([c.to(inputs) for c in coefficients]) if coefficients else None, matrices
     )
+
+
+def _stacked(columns: list[Tensor]) -> list[Tensor]:
+    """As blocks of neighbours that are alike."""
+    alike = groupby(columns, attrgetter("requires_grad", "dtype", "device"))
+    return [torch.stack(list(block), -1) for _, block in alike]

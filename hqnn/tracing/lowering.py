@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import pennylane as qml
+import torch
 from pennylane.measurements import DensityMatrixMP, MeasurementProcess, ProbabilityMP, StateMP
 from pennylane.operation import Channel, Operator
 from pennylane.tape import QuantumScript
@@ -23,6 +24,7 @@ from hqnn.tracing.layout import ADVICE, Nesting, OutputShape, Rearrangement, nes
 from hqnn.tracing.measurements import Labels, Readout, Setting, plan_readout
 from hqnn.tracing.transforms import as_the_device_gets_it, check_wrappers, deferred, transformed
 
+_MOST_NARROW_WIRES = 14
 _MOST_STATE_WIRES = 24  # beyond this only light cones fit into memory
 _PURE_DEVICES = ("default.qubit", "lightning.")  # whose `state` is the amplitudes
 
@@ -141,9 +143,11 @@ def lower(qnode: qml.QNode, called: Call, on_state: bool) -> Lowered:
     ):
         raise UnsupportedCircuitError("A SpecialUnitary of tensors cannot be run beside channels.")
     on_state = on_state and not (is_noisy or tape.shots) and len(tape.wires) <= _MOST_STATE_WIRES
+    # Without a gradient, any matrix can be taken apart, which keeps a wide circuit to its light cones.
+    takes_matrices = on_state and (torch.is_grad_enabled() or len(tape.wires) <= _MOST_NARROW_WIRES)
     measurements = [_as_measured(each, qnode, all_wires) for each in tape.measurements]
     with _refusing_errors():
-        gates = GateList(tape.operations, on_state, StateMP in map(type, measurements))
+        gates = GateList(tape.operations, takes_matrices, StateMP in map(type, measurements))
         measured = {wire for each in measurements for wire in each.wires}
         if stray := (measured | {*gates.wires}).difference(all_wires):
             raise UnsupportedCircuitError(

@@ -1,6 +1,7 @@
 """From the circuits' readings to the values of a QNode's measurements."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,8 @@ class Mixing(NamedTuple):
             return self._from_readings(readings, amplitudes)
         pairs = readings[:, -(2 << self.state_bits) :] if self.sums else readings
         pairs, matrices = pairs.unflatten(1, (2,) * (self.state_bits + 1)), iter(self.matrices)
-        with torch.autocast(readings.device.type, enabled=False):
+        device = readings.device.type  # autocast would round the products to three digits
+        with torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext():
             parts = [
                 view(
                     pairs,

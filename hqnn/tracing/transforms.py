@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pennylane as qml
-import torch
 from pennylane.ops import MidMeasure
 from pennylane.tape import QuantumScript
-from torch import Tensor
 
 from hqnn.errors import UnsupportedCircuitError
+from hqnn.tracing.joining import joined_tape
 
 _IDEAL_DEVICES = (
     *("default.qubit", "default.mixed", "default.clifford", "default.tensor"),
@@ -87,10 +86,10 @@ def transformed(tape: QuantumScript, qnode: qml.QNode) -> QuantumScript:
         tapes, finish = qnode.compile_pipeline((tape,))
     else:
         return tape
-    if len(tapes) == 1 and _measures_alike(tapes[0], tape) and _passes_results_on(finish, tapes[0]):
-        return tapes[0]
+    if (joined := joined_tape(tapes, finish)) is not None and _measures_alike(joined, tape):
+        return joined
     raise UnsupportedCircuitError(
-        "Transforms that split a circuit, or change its shots or its results, are not supported: "
+        "Transforms that split a circuit, or change its shots or its results, cannot be run: "
         f"{', '.join([*map(_name, qnode.compile_pipeline), *names])}."
     )
 
@@ -155,14 +154,3 @@ def _name(transform: Any) -> str:
 def _measures_alike(after: QuantumScript, before: QuantumScript) -> bool:
     kinds = [[type(measurement) for measurement in tape.measurements] for tape in (after, before)]
     return after.shots == before.shots and kinds[0] == kinds[1]
-
-
-def _passes_results_on(finish: Callable[..., Any], tape: QuantumScript) -> bool:
-    """Tried on something that nothing can be computed with, and on what looks like a result."""
-    tensors: list[Tensor] = [torch.full((2,), 0.5) for _ in tape.measurements]
-    try:
-        probes = (object(), tensors[0] if len(tensors) == 1 else tuple(tensors))
-        is_passed_on = all(finish((probe,))[0] is probe for probe in probes)
-    except Exception:  # it tried to compute with the results
-        return False
-    return is_passed_on and all(tensor.eq(0.5).all() for tensor in tensors)

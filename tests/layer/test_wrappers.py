@@ -27,6 +27,10 @@ def model(gate):
     return qml.NoiseModel({qml.noise.op_eq(qml.CNOT): lambda op, **_: gate(0.3, op.wires[0])})
 
 
+def misreading(wires_of):
+    return qml.NoiseModel({}, {qml.noise.meas_eq(qml.expval): lambda mp, **_: qml.BitFlip(0.2, wires_of(mp))})
+
+
 @qml.transform
 def finishing(tape, finish):
     return [tape], lambda results: finish(results[0])
@@ -71,6 +75,9 @@ HONOURED = {
     "noise model on the QNode": lambda: qml.add_noise(
         on(ideal("default.mixed")), model(qml.BitFlip), level="device"
     ),
+    "readout noise": lambda: qml.add_noise(on(ideal("default.mixed")), misreading(lambda mp: mp.wires)),
+    "readout noise, device": lambda: on(qml.add_noise(ideal("default.mixed"), misreading(lambda mp: [1]))),
+    "reordered results": lambda: finishing(on(ideal()), lambda r: r[::-1] if isinstance(r, tuple) else r),
     "broadcast_expand": lambda: qml.transforms.broadcast_expand(on(ideal(), diff_method="parameter-shift")),
     "batch_input": lambda: qml.batch_input(on(ideal()), argnum=0),
     "split_non_commuting": lambda: qml.transforms.split_non_commuting(
@@ -79,7 +86,7 @@ HONOURED = {
 }
 LEFT_TO_PENNYLANE = {
     "finishing": lambda: on(finishing(ideal(), lambda result: [2 * part for part in result])),
-    "results.*finishing": lambda: finishing(on(ideal()), lambda r: r[::-1] if isinstance(r, tuple) else r),
+    "add_noise": lambda: qml.add_noise(on(ideal("default.mixed")), misreading(lambda mp: [1 - mp.wires[0]])),
     "mitigate_with_zne": lambda: qml.noise.mitigate_with_zne(
         on(ideal()), [1, 3], qml.noise.fold_global, lambda _, r: r[0]
     ),

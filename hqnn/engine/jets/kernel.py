@@ -106,7 +106,7 @@ def run_jets(
             elif step[0] == SIGNS:
                 signs(jet, state, step)
             else:  # along a direction, a matrix need not stay unitary, so it cannot be undone
-                _copy(state, saved, size)
+                _copy(state, saved, size if wanted_gradients else 0)
                 saved = advance(saved, size)
                 multiply(jet, state, step, data(integers), np.int64(0))
         ending = (bits, data(parities), len(parities), data(outcomes), len(outcomes), gives_state)

@@ -5,6 +5,7 @@ form, which is its operations without their numbers, so tapes of one form share 
 """
 
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,7 +79,7 @@ class TapeTraces:
         if (form := self._forms.get(key)) is None:
             self._new_in_a_row += 1
             wait = _MOST_TRACES * (self._new_in_a_row > _MOST_TRACES)
-            form = self._forms[key] = _Form([np.copy(n) if np.ndim(n) else n for n in numbers], wait=wait)
+            form = self._forms[key] = _Form([copy(number) for number in numbers], wait=wait)
         elif form.wait:
             form.wait -= 1
         else:

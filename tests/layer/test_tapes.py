@@ -24,6 +24,7 @@ def own(x, w, step):
     Own(0)
 
 
+BUFFER = np.zeros(())
 REPLAYED = {
     "tensors": lambda x, w, step: [qml.CRX(w[i] * step, [i, 2]) for i in range(2)],
     "numbers": lambda x, w, step: (
@@ -32,6 +33,7 @@ REPLAYED = {
         qml.IsingXX(0.1 * (step > 2), [0, 1]),
     ),
     "arrays": lambda x, w, step: qml.AngleEmbedding(np.sin(x.detach().numpy()), range(3)),
+    "a refilled array": lambda x, w, step: (BUFFER.fill(step / 3), qml.RX(BUFFER, 0), qml.CRZ(w[0], [0, 1])),
     "templates": lambda x, w, step: qml.StronglyEntanglingLayers(w.repeat(1, 3, 1) + step, range(3)),
     "wrapped": lambda x, w, step: qml.ctrl(qml.adjoint(qml.RY(x[..., 0] * step, 0)), 1),
     "evolution": lambda x, w, step: qml.evolve(qml.X(0) @ qml.Y(2), step * w[0]),
@@ -65,7 +67,8 @@ def called(body):
             if type(own) is list
             else []
         )
-        return [*own, qml.probs([0, 1]), qml.expval(qml.X(0) @ qml.Y(2)), qml.expval(qml.Y(0))]
+        plain = [qml.probs([0, 1]), qml.expval(qml.X(0) @ qml.Y(2)), qml.expval(qml.Y(0))]
+        return [*own, *plain, qml.expval(weights[1] * qml.Z(1))]
 
     def batch():
         circuit.step = next(steps)

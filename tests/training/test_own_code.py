@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from hqnn.errors import UserError
+from hqnn.models.fallback import FallbackWarning
 from hqnn.models.quantum import blocks_of
 from hqnn.results import read_predictions, trial_dir
 from hqnn.training import complete_trial, load_model, prepare_trial
@@ -46,6 +47,17 @@ def net(shape, n_classes, width=3):
 def hybrid(shape, n_classes, circuit, qubits):
     return torch.nn.Sequential(torch.nn.Flatten(), circuit(16), torch.nn.Linear(qubits, n_classes))
 
+def postselecting(inputs, weights):
+    qml.AngleEmbedding(inputs[..., :2] + 1, [0, 1])
+    qml.CRY(weights, [0, 1])
+    qml.measure(0, postselect=0)
+    return [qml.expval(qml.Z(1))]
+
+def exotic(shape, n_classes):
+    import hqnn
+    layer = hqnn.QuantumLayer(qml.QNode(postselecting, qml.device("default.qubit")), {"weights": 1})
+    return torch.nn.Sequential(torch.nn.Flatten(), layer, torch.nn.Linear(1, n_classes))
+
 def too_wide(shape, n_classes):
     return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(16, 7))
 """
@@ -82,6 +94,13 @@ def test_channels_and_mid_circuit_measurements_train_in_an_own_circuit(tiny, tmp
         expected = torch.stack(twin(inputs, block.layer.weights), 1).float()
         torch.testing.assert_close(block.layer(inputs), expected)
     assert diagnose(models["noisy"].function).entanglement == 0
+
+
+def test_a_trial_records_that_pennylane_ran_a_layer(tiny, tmp_path):
+    with pytest.warns(FallbackWarning):
+        record = complete_trial(tiny(model=own("exotic")), tmp_path)
+    assert record.facts["fallback"] == "default.qubit"
+    assert "postselect" in record.facts["fallback_reason"]
 
 
 def test_only_an_edit_of_the_gates_makes_a_new_trial(tiny, tmp_path, file, monkeypatch):

@@ -25,6 +25,7 @@ from hqnn.engine.lanes import (
     width,
 )
 
+_Ending = tuple[int, Pointer, int, Pointer, int, bool]  # the plan's outputs, as `_read` unpacks them
 _GAP = 10  # vectors between a state's parts, which keeps them off each other's cache sets
 
 
@@ -113,13 +114,13 @@ def run_jets(
         for part in range(1 << order):
             if wanted_values >> part & 1:
                 clear(outputs, n_outputs)
-                _read(jet, part, outputs, *ending)
+                _read(jet, part, outputs, ending)
                 from_lanes(outputs, n_outputs, skip(data(values), (part * batch + first) * n_outputs), inputs)
         if not wanted_gradients:
             continue
 
         to_lanes(outputs, n_outputs, skip(data(weights), first * n_outputs), inputs)
-        _seed(jet, outputs, *ending)
+        _seed(jet, outputs, ending)
         clear(slopes, n_gates << order)
         for index in range(len(steps) - 1, -1, -1):
             step = skip(data(steps), 6 * index)
@@ -148,17 +149,8 @@ def run_jets(
 
 
 @routine
-def _read(
-    jet: Jet,
-    part: int,
-    outputs: Pointer,
-    bits: int,
-    parities: Pointer,
-    n_parities: int,
-    outcomes: Pointer,
-    n_marginals: int,
-    gives_state: bool,
-) -> None:
+def _read(jet: Jet, part: int, outputs: Pointer, ending: _Ending) -> None:
+    bits, parities, n_parities, outcomes, n_marginals, gives_state = ending
     if gives_state:
         for row in range(1 << bits):
             (a, b), (c, d) = (
@@ -181,17 +173,9 @@ def _read(
 
 
 @routine
-def _seed(
-    jet: Jet,
-    weights: Pointer,
-    bits: int,
-    parities: Pointer,
-    n_parities: int,
-    outcomes: Pointer,
-    n_marginals: int,
-    gives_state: bool,
-) -> None:
+def _seed(jet: Jet, weights: Pointer, ending: _Ending) -> None:
     """Start the adjoint as the gradient of the weighted outputs with respect to the final state."""
+    bits, parities, n_parities, outcomes, n_marginals, gives_state = ending
     if gives_state:
         clear(jet.adjoint, jet.stride << jet.order)
         for row in range(1 << bits):

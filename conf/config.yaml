@@ -15,6 +15,7 @@ task: classification  # regression
 metric: auto        # accuracy, balanced_accuracy, f1, roc_auc, pr_auc, log_loss; rmse, mae, r2
 
 layers: 3
+readout: auto       # all, wires as in [0,2], or Pauli words as in [Z0Z1,X2]; auto reads the wires that the circuit leaves
 gradient: auto      # adjoint, matched, parameter_shift, spsa
 seed: 0             # weights, shuffling and shots; the split follows data.seed alone
 device: cpu         # cuda, cuda:N
@@ -24,6 +25,7 @@ circuit:
   entangler: auto   # cnot, cz, cy, iswap, none
   topology: auto    # ring, shifted, line, brick, star, full, tree
   init: uniform     # normal, small, zeros
+  survivors: 1      # the wires that circuit=qcnn pools down to
 
 encoding:
   axis: "y"

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -24,6 +24,7 @@ from hqnn.data import Preprocessor, Split
 from hqnn.data.dataset import Dataset
 from hqnn.data.splitting import validation_rows
 from hqnn.errors import UserError
+from hqnn.models.base import FittedModel
 from hqnn.task import Classification, Regression, Task
 from hqnn.training import fit, new_model, predict_scores
 from hqnn.training.fitting import resolved
@@ -55,6 +56,7 @@ class _Hybrid(BaseEstimator):
     qubits: int = TrialConfig.qubits
     layers: int = TrialConfig.layers
     observable: str = TrialConfig.observable
+    readout: str | int | Sequence[str | int] = TrialConfig.readout
     shots: int | str = TrialConfig.shots
     encoding: NameOrKeys = EncodingConfig.name
     backend: NameOrKeys = BackendConfig.name
@@ -80,12 +82,14 @@ class _Hybrid(BaseEstimator):
         task = self._posed(labels)
         self.preprocessor_, features = Preprocessor.fit(Dataset(self._samples(X), labels), config.data)
         train = val = Split(rows, features, labels, weights=weights if np.ptp(weights) else None)
-        if config.trainer.epochs is None:
+        if config.trainer.epochs is None or not config.model.descends:
             strata = labels if task.classes else np.zeros(len(labels), int)
             train, val = map(train.take, validation_rows(strata, config.seed))
         config = resolved(config, task.usual_metric(given), task.needs_balance(given))
         self.model_ = new_model(config, features.shape[1:], task)
         progress = fit(self.model_, config, train, val)
+        if isinstance(self.model_, FittedModel):
+            self.model_.forget()
         shown = ("train_", "val_") if val is not train else "train_"
         self.history_ = [{k: v for k, v in each.items() if k.startswith(shown)} for each in progress.epochs]
         if progress.facts.get("converged") is False:
@@ -119,7 +123,7 @@ class _Hybrid(BaseEstimator):
         values["data"] = {"scaling": values.pop("scaling")}
         values["seed"] = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
         config = load_config(values | {"trainer": trainer, "task": self._task})
-        if not config.model.descends:
+        if not (config.model.descends or config.model.quantum):
             raise UserError(f"model={config.model.name} is scikit-learn's own: here, use that estimator.")
         return replace(config, trainer=replace(config.trainer, eval_every=config.trainer.epochs or 1))
 

@@ -13,7 +13,7 @@ from hqnn.analysis.estimates import SPLIT, Estimate, Measurement, estimate, lead
 from hqnn.analysis.placement import Result, Role, settings
 from hqnn.analysis.selection import Configuration, choose_by_split, grouped, mean_over_splits
 from hqnn.analysis.verdicts import Remedy, Verdict
-from hqnn.config.schema import ABLATIONS
+from hqnn.config.models import ABLATIONS
 from hqnn.task import Metric
 
 CONSTANT = "constant"

@@ -16,6 +16,7 @@ from hqnn.task.metrics import with_positive
 
 # What the traced gates settle, so that two spellings of one circuit are one configuration.
 _LAYOUT_KEYS = {"circuit", "circuit.seed", "circuit.entangler", "circuit.topology", "observable"} | {
+    "readout",
     "encoding",
     "encoding.axis",
     "encoding.per_layer",

@@ -17,12 +17,13 @@ _OBSERVABLES = {"x": qml.X, "y": qml.Y, "z": qml.Z}
 
 
 class CircuitFunction:
-    """Called with inputs (batch, features) and weights of `ansatz.shape`, it measures every qubit."""
+    """Called with inputs (batch, features) and weights of `ansatz.shape`, it measures its `words`."""
 
     def __init__(self, config: CircuitSetup, n_features: int) -> None:
         self.__name__ = config.circuit.name
         self.config = config
         self.n_features = n_features
+        self.words = config.words
         self.encoding = Encoding(config.encoding, n_features, config.qubits, config.layers)
         interleaved = self.encoding.kind == "reupload"
         self.ansatz = build_ansatz(config.circuit, config.qubits, config.layers, interleaved)
@@ -32,15 +33,15 @@ class CircuitFunction:
         return {"config": self.config, "n_features": self.n_features}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        CircuitFunction.__init__(self, state["config"], state["n_features"])
+        type(self).__init__(self, state["config"], state["n_features"])
 
     def __deepcopy__(self, _: dict[int, Any]) -> "CircuitFunction":
         return self  # nothing in it changes, and a copy must not read a user's file again
 
     def __call__(self, inputs: Tensor, weights: Tensor) -> list[qml.measurements.ExpectationMP]:
         self.gates(inputs, weights)
-        observable = _OBSERVABLES[self.config.observable]
-        return [qml.expval(observable(wire)) for wire in range(self.config.qubits)]
+        factors = [[_OBSERVABLES[letter](wire) for wire, letter in word] for word in self.words]
+        return [qml.expval(qml.prod(*each) if len(each) > 1 else each[0]) for each in factors]
 
     def gates(self, inputs: Tensor | None, weights: Tensor) -> None:
         """Queue the gates; those of the ansatz alone when there are no inputs."""

@@ -33,9 +33,10 @@ def main(argv: list[str]) -> int:
     from hqnn.sweep.composing.composition import compose_config
 
     config = compose_config(arguments.overrides, arguments.config_dir)
-    if not config.has_circuit:
-        chosen = "control=classical" if config.model.quantum else f"model={config.model.name}"
-        raise UserError(f"{chosen} has no circuit to inspect. Try model=quanv, vqc or dressed.")
+    if not (config.has_circuit and config.model.descends):
+        chosen = "control=classical" if config.control == "classical" else f"model={config.model.name}"
+        what = "trainable circuit" if config.has_circuit else "circuit"
+        raise UserError(f"{chosen} has no {what} to inspect. Try model=quanv, vqc or dressed.")
 
     preload_training(has_circuits=True)
     from hqnn.models.quantum import blocks_of
@@ -48,9 +49,10 @@ def main(argv: list[str]) -> int:
         print(json.dumps(found._asdict()))
         return 0
     features = blocks_of(model)[0].function.n_features
+    readout = "" if config.readout == "auto" else f" readout={config.readout}"
     print(
         f"circuit={config.circuit.name} qubits={config.qubits} layers={config.layers} "
-        f"observable={config.observable} encoding={config.encoding.name} ({features} features)\n"
+        f"observable={config.observable}{readout} encoding={config.encoding.name} ({features} features)\n"
     )
     print(draw_circuits(model))
     for name, meaning in _MEANINGS.items():

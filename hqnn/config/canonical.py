@@ -8,10 +8,11 @@ from typing import Any
 from hqnn.config.backend import BackendConfig
 from hqnn.config.circuit import ENCODINGS, FAMILIES, CircuitConfig, EncodingConfig, is_qasm
 from hqnn.config.models import OwnModelConfig
+from hqnn.config.readout import reads_bare_wires
 from hqnn.config.schema import TrialConfig
 
 _DEFAULT = TrialConfig()
-_CIRCUIT_KEYS = ("circuit", "layers", "observable", "shots", "encoding", "backend", "gradient")
+_CIRCUIT_KEYS = ("circuit", "layers", "observable", "readout", "shots", "encoding", "backend", "gradient")
 _NOT_PARAMS = ("eval_backend", "diagnostics", "controls", "study", "output_dir")
 
 
@@ -21,8 +22,14 @@ def canonical_config(config: TrialConfig) -> TrialConfig:
     if config.has_circuit:
         changes |= {"circuit": _circuit(config), "encoding": _encoding(config.encoding)}
         changes["eval_backend"] = tuple(dict.fromkeys(name.lower() for name in config.eval_backend))
+        changes["diagnostics"] = config.diagnostics and config.model.descends
     else:
         changes |= {"eval_backend": (), "diagnostics": False, "encoding": _encoding(config.encoding)}
+        changes["circuit"] = (
+            CircuitConfig(config.circuit.name, survivors=config.circuit.survivors)
+            if config.circuit.pools
+            else _DEFAULT.circuit
+        )
     if isinstance(config.model, OwnModelConfig):
         changes["model"] = replace(config.model, function=_absolute(config.model.function))
     changes["trainer"] = replace(
@@ -66,18 +73,26 @@ def _unused(config: TrialConfig) -> set[str]:
     )
     if config.data.header:  # as in stored trials that have no such key
         keys.add("data.header")
-    if (
-        config.control == "classical"
-        and config.model.name == "dressed"
-        and config.encoding.name == "amplitude"
-    ):
-        # The encoding sets the width of the layer before the circuit, which the control must keep.
-        unread = {f"encoding.{key}" for key in _unused_by_encoding(config.encoding)}
-        return keys | unread | {*_CIRCUIT_KEYS} - {"encoding"}
+    if not config.model.quantum:
+        return keys | {"qubits", *_CIRCUIT_KEYS}
+    keys |= {f"encoding.{key}" for key in _unused_by_encoding(config.encoding)}
     if not config.has_circuit:
-        return keys | {*_CIRCUIT_KEYS} | (set() if config.model.quantum else {"qubits"})
-    keys |= {f"circuit.{key}" for key in _unused_by_circuit(config)}
-    return keys | {f"encoding.{key}" for key in _unused_by_encoding(config.encoding)}
+        unread = {f"circuit.{key.name}" for key in fields(CircuitConfig)} - {
+            "circuit.name",
+            "circuit.survivors",
+        }
+        return keys | unread | {*_CIRCUIT_KEYS} - _setting_widths(config)
+    if not reads_bare_wires(config.readout):
+        keys.add("observable")
+    return keys | {*config.model.unread} | {f"circuit.{key}" for key in _unused_by_circuit(config)}
+
+
+def _setting_widths(config: TrialConfig) -> set[str]:
+    """The keys that set the inputs and outputs of the circuit, which `control=classical` must keep."""
+    keys = {"encoding"} if config.model.name == "dressed" and config.encoding.name == "amplitude" else set()
+    if config.readout == "auto":
+        return keys | ({"circuit"} if config.circuit.pools else set())
+    return keys | (set() if config.readout == "all" else {"readout"})
 
 
 def _unused_by_trainer(config: TrialConfig) -> set[str]:
@@ -90,8 +105,8 @@ def _unused_by_trainer(config: TrialConfig) -> set[str]:
 
 def _unused_by_circuit(config: TrialConfig) -> set[str]:
     if config.circuit.function:
-        return {"seed", "entangler", "topology"}
-    keys = {"shape", "options"}
+        return {"seed", "entangler", "topology", "survivors"}
+    keys = {"shape", "options"} | (set() if config.circuit.pools else {"survivors"})
     if not FAMILIES[config.circuit.name].seeded:
         keys.add("seed")
     if config.control == "unentangled":

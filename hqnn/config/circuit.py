@@ -20,6 +20,7 @@ class Family(NamedTuple):
     entangler: Entangler = "cnot"
     topology: Topology = "auto"
     seeded: bool = False
+    pools: bool = False
 
 
 FAMILIES = {
@@ -29,6 +30,7 @@ FAMILIES = {
     "hardware_efficient": Family("hqnn.circuits.families:hardware_efficient", topology="line"),
     "two_design": Family("hqnn.circuits.families:two_design", entangler="cz", topology="brick"),
     "tree": Family("hqnn.circuits.families:tree", topology="tree"),
+    "qcnn": Family("hqnn.circuits.qcnn:qcnn", topology="brick", pools=True),
     "variant": Family("hqnn.circuits.variants:variant", seeded=True),
 }
 
@@ -64,6 +66,7 @@ class CircuitConfig(Section):
     entangler: Annotated[Entangler, AnyCase] = "auto"
     topology: Annotated[Topology, AnyCase] = "auto"
     init: Literal["uniform", "normal", "small", "zeros"] = "uniform"
+    survivors: Count = 1  # the wires that pooling leaves
     # A user's own circuit: function(weights, wires, **options), with weights of this shape, or Qiskit's.
     function: str | None = None
     shape: tuple[Extent, ...] = ("layers", "qubits")
@@ -71,6 +74,23 @@ class CircuitConfig(Section):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", checked_name("circuit", self.name, self.function, FAMILIES))
+
+    @property
+    def pools(self) -> bool:
+        return self.function is None and FAMILIES[self.name].pools
+
+
+def pooling_levels(circuit: CircuitConfig, qubits: int) -> list[tuple[int, ...]]:
+    """All wires, then those that each pooling leaves. It drops every second one, while there are too many."""
+    levels = [tuple(range(qubits))]
+    if circuit.pools and qubits <= circuit.survivors:
+        raise UserError(
+            f"qubits={qubits}: circuit={circuit.name} needs more than circuit.survivors={circuit.survivors}"
+        )
+    while circuit.pools and (surplus := len(levels[-1]) - circuit.survivors):
+        dropped = levels[-1][1::2][:surplus]
+        levels.append(tuple(wire for wire in levels[-1] if wire not in dropped))
+    return levels
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,16 @@ from pydantic import Field
 from hqnn.config.fields import Count, Section, allowing
 
 Window = Annotated[Count | tuple[Count, Count], allowing("a positive integer or [height,width]")]
+Control = Literal["none", "frozen", "unentangled", "classical", "tuned"]
+ABLATIONS: tuple[Control, ...] = ("frozen", "unentangled", "classical")
 
 MODELS = {
     "quanv": "hqnn.config.models:QuanvConfig",
     "vqc": "hqnn.config.vqc:VqcConfig",
     "dressed": "hqnn.config.models:DressedConfig",
+    "fidelity_kernel": "hqnn.config.kernels:FidelityKernelConfig",
+    "projected_kernel": "hqnn.config.kernels:ProjectedKernelConfig",
+    "kitchen_sinks": "hqnn.config.kernels:KitchenSinksConfig",
     "linear": "hqnn.config.models:LinearConfig",
     "mlp": "hqnn.config.models:MlpConfig",
     "cnn": "hqnn.config.models:CnnConfig",
@@ -28,6 +33,8 @@ class ModelConfig(Section):
     quantum: ClassVar[bool] = False  # whether it reads circuit, qubits, shots, backend and the like
     compiles: ClassVar[bool] = False  # whether it is a `hqnn.models.stages.Chain`
     descends: ClassVar[bool] = True  # whether the trainer's loop fits it; if not, it is always tuned
+    ablations: ClassVar[tuple[Control, ...]] = ABLATIONS  # the controls that apply, if it is quantum
+    unread: ClassVar[tuple[str, ...]] = ()  # the keys of circuits that it has no use for
 
     name: str
 

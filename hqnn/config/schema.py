@@ -7,10 +7,12 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from hqnn.config.backend import BackendConfig
-from hqnn.config.circuit import CircuitConfig, EncodingConfig, Pauli
+from hqnn.config.circuit import CircuitConfig, EncodingConfig, Pauli, pooling_levels
 from hqnn.config.data import DataConfig
 from hqnn.config.fields import AnyCase, Count, Names, NonNegative, Positive, Section, Seed, allowing
-from hqnn.config.models import ModelConfig, QuanvConfig
+from hqnn.config.kernels import MeasuringConfig
+from hqnn.config.models import ABLATIONS, Control, ModelConfig, QuanvConfig
+from hqnn.config.readout import Readout, Word, read_words
 from hqnn.errors import UserError
 from hqnn.task import METRICS
 
@@ -33,8 +35,6 @@ ClassWeight = Annotated[
     AnyCase,
     BeforeValidator(lambda value: "none" if value is None else value),
 ]
-Control = Literal["none", "frozen", "unentangled", "classical", "tuned"]
-ABLATIONS: tuple[Control, ...] = ("frozen", "unentangled", "classical")
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,13 @@ class CircuitSetup(Section):
     backend: BackendConfig
     gradient: Gradient
     control: Control
+    readout: Readout = "auto"
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        """What the circuit measures, one word for each output."""
+        survivors = pooling_levels(self.circuit, self.qubits)[-1]
+        return read_words(self.readout, self.qubits, survivors, self.observable)
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,7 @@ class TrialConfig(Section):
     qubits: Annotated[Count, Field(le=MOST_QUBITS)] = 4
     layers: Count = 3
     observable: Pauli = "z"
+    readout: Readout = "auto"
     shots: Shots = "exact"
     encoding: EncodingConfig = field(default_factory=EncodingConfig)
     backend: BackendConfig = field(default_factory=BackendConfig)
@@ -110,6 +118,16 @@ class TrialConfig(Section):
             raise UserError(f"control=tuned is for classical models, not model={self.model.name}")
         if self.control in ABLATIONS and not self.model.quantum:
             raise UserError(f"control={self.control} needs a circuit, and model={self.model.name} has none")
+        if self.control in ABLATIONS and self.control not in self.model.ablations:
+            raise UserError(
+                f"control={self.control} does not apply to model={self.model.name}, which takes "
+                f"{' or '.join(self.model.ablations)}"
+            )
+        if self.has_circuit and not self.model.descends and self.uses_hardware:
+            raise UserError(
+                f"model={self.model.name} does not run on IBM hardware. Use a snapshot of the device, such "
+                "as backend=lima."
+            )
         if self.study in ("", ".", "..") or set(self.study) & set("/\\\0"):
             raise UserError(f"study={self.study!r}: should be a folder's name, with no slash")
 
@@ -137,6 +155,17 @@ class TrialConfig(Section):
     def is_tuned(self) -> bool:
         """Whether fitting tries `tuning` settings and keeps the one that validates best."""
         return self.control == "tuned" or not self.model.descends
+
+    @property
+    def n_settings(self) -> int:
+        """How many fitting tries."""
+        if isinstance(self.model, MeasuringConfig):
+            return min(self.tuning, len(self.model.settings))
+        return self.tuning if self.is_tuned else 1
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        return self.circuit_setup.words
 
     @property
     def circuit_setup(self) -> CircuitSetup:

@@ -19,6 +19,11 @@ from hqnn.task.kinds import Classes
 Shape = tuple[int, ...]
 Keys = TypeVar("Keys", bound=ModelConfig)
 
+_POOLED_SIZE = 4
+# Large batches let the engine find more equal inputs; these bound the classical layers' memory.
+_BATCH_VALUES = 2**20
+_BATCH_SAMPLES = 2048
+
 
 @dataclass(frozen=True)
 class Blueprint(Generic[Keys]):
@@ -40,6 +45,15 @@ class Blueprint(Generic[Keys]):
                 f"model={self.keys.name} needs images, and the data gives {self.shape[0]} features. "
                 "For tables and PCA features use model=vqc, dressed, linear, mlp, svm, forest or boosting."
             )
+
+
+def pooling(blueprint: Blueprint) -> tuple[nn.Module, Shape]:
+    """What makes an image small enough for one circuit, unless the user has sized it, and the shape after."""
+    shape = blueprint.shape
+    if len(shape) != 3 or blueprint.is_resized:
+        return nn.Identity(), shape
+    height, width = min(shape[1], _POOLED_SIZE), min(shape[2], _POOLED_SIZE)
+    return nn.AdaptiveAvgPool2d((height, width)), (shape[0], height, width)
 
 
 class Model(nn.Module):
@@ -68,6 +82,14 @@ class Model(nn.Module):
     def device(self) -> str:
         return str(self.anchor.device)
 
+    @property
+    def evaluation_batch(self) -> int:
+        return max(1, min(_BATCH_SAMPLES, _BATCH_VALUES // self.width))
+
+    def measures(self) -> dict[str, float]:
+        """What a trial records of the trained model beside its scores."""
+        return {}
+
     def scores(self, outputs: Tensor) -> Tensor:
         """Confidences, (batch, classes), each row summing to 1; or a regression's values, (batch,)."""
         return self.objective.scores(outputs)
@@ -82,13 +104,16 @@ class FittedModel(Model):
         has_converged: Of the last fit, if it stops by validation.
     """
 
-    settings: ClassVar[tuple[dict[str, Any], ...]]
+    settings: tuple[dict[str, Any], ...]
     tuning_rows: ClassVar[int]
     has_converged: bool | None = None
 
     def fit(self, train: Split, val: Split, **setting: Any) -> dict[str, Any]:
         """Returns the setting as it was applied."""
         raise NotImplementedError
+
+    def forget(self) -> None:
+        """Free what only further settings and the scores of the fitted rows would need."""
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         self.adopt(**{name: value for name, value in state_dict.items() if hasattr(self, name)})

@@ -29,7 +29,7 @@ class DressedCircuit(Chain):
         # Adam moves every weight by about the learning rate, which over many inputs would saturate tanh.
         self.gain = min(1.0, math.sqrt(_UNSCALED_INPUTS / self.stem.in_features))
         self.circuit = circuit_block(setup, width)
-        self.head = nn.Linear(setup.qubits, self.objective.n_outputs)
+        self.head = nn.Linear(len(setup.words), self.objective.n_outputs)
 
     def chain(self) -> list[Stage]:
         return [flat, self.stem, Affine(self.gain), torch.tanh, self.circuit, self.head]

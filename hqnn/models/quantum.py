@@ -19,7 +19,7 @@ from hqnn.tracing.wiring import ONE, Wiring
 class Layout(NamedTuple):
     """How a stage applies its blocks, by the places of values in a flattened sample.
 
-    Each block gets each row of `reads`, and its outputs go to `writes`, (blocks, rows, qubits).
+    Each block gets each row of `reads`, and its outputs go to `writes`, (blocks, rows, outputs).
     """
 
     blocks: list[nn.Module]
@@ -28,16 +28,20 @@ class Layout(NamedTuple):
 
 
 class CircuitBlock(nn.Module):
-    """(batch, features) to one expectation per qubit, (batch, qubits)."""
+    """(batch, features) to one expectation for each word of the readout, (batch, `n_outputs`)."""
+
+    function_kind = CircuitFunction
+    layer_kind = QuantumLayer
 
     def __init__(self, config: CircuitSetup, n_features: int, inputs_per_sample: int = 1) -> None:
         super().__init__()
         is_own = config.circuit.function or config.encoding.function
-        qnode = _qnode(config, n_features) if is_own else copy(_built_in_qnode(config, n_features))
+        qnode = (_qnode if is_own else _built_in_qnode)(self.function_kind, config, n_features)
         self.function: CircuitFunction = qnode.func
         self.shape, self.inputs_per_sample = (n_features,), inputs_per_sample
-        self.layer = QuantumLayer(
-            qnode,
+        self.n_outputs = len(self.function.words)
+        self.layer = self.layer_kind(
+            copy(qnode),
             {"weights": self.function.ansatz.shape},
             self.function.initialise,
             backend=make_backend(config.backend),
@@ -49,12 +53,14 @@ class CircuitBlock(nn.Module):
         return self.layer(self.function.encoding.prepare(features))
 
     def layout(self) -> Layout:
-        reads, writes = np.arange(*self.shape), np.arange(self.function.config.qubits)
+        reads, writes = np.arange(*self.shape), np.arange(self.n_outputs)
         return Layout([self], reads[None], writes[None, None])
 
-    def amplitude_wiring(self) -> Wiring:
+    def amplitude_wiring(self) -> Wiring | None:
         """For `encoding=amplitude` and a built-in circuit. Its columns are the features as they come."""
-        (circuit,) = self.layer.circuits(self.example_inputs(2))
+        circuit, *others = self.layer.circuits(self.example_inputs(2))
+        if others:
+            return None
         features = circuit.n_shared + np.arange(*self.shape)
         return Wiring(circuit, np.stack([features, np.full_like(features, ONE)], axis=1))
 
@@ -65,14 +71,20 @@ class CircuitBlock(nn.Module):
         return self.function.encoding.prepare(torch.full(shape, value, device=weights.device))
 
 
-def _qnode(config: CircuitSetup, n_features: int) -> qml.QNode:
+def _qnode(kind: type[CircuitFunction], config: CircuitSetup, n_features: int) -> qml.QNode:
     device = qml.device("default.qubit", wires=config.qubits, seed=0)
     return qml.QNode(
-        CircuitFunction(config, n_features), device, shots=None if config.shots == "exact" else config.shots
+        kind(config, n_features), device, shots=None if config.shots == "exact" else config.shots
     )
 
 
 _built_in_qnode = cached(LRUCache(16), key=lambda *arguments: repr(arguments))(_qnode)
+
+
+class _ClassicalBlock(nn.Sequential):
+    def __init__(self, n_features: int, n_outputs: int) -> None:
+        super().__init__(nn.Linear(n_features, n_outputs), nn.Tanh())
+        self.n_outputs = n_outputs
 
 
 def circuit_block(config: CircuitSetup, n_features: int, inputs_per_sample: int = 1) -> nn.Module:
@@ -81,7 +93,7 @@ def circuit_block(config: CircuitSetup, n_features: int, inputs_per_sample: int 
     `inputs_per_sample` is the number of rows that one sample becomes, for estimates of time.
     """
     if config.control == "classical":
-        return nn.Sequential(nn.Linear(n_features, config.qubits), nn.Tanh())
+        return _ClassicalBlock(n_features, len(config.words))
     return CircuitBlock(config, n_features, inputs_per_sample)
 
 

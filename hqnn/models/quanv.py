@@ -1,4 +1,4 @@
-"""The trainable quanvolution: one circuit slid over an image, each qubit's expectation a channel."""
+"""The trainable quanvolution: one circuit slid over an image, each of its readings a channel."""
 
 import math
 
@@ -32,7 +32,7 @@ class Quanvolution(nn.Module):
         groups = channels if model.channels == "separate" else 1
         rows, columns = ((n - k) // step + 1 for n, k, step in zip(size, kernel, stride, strict=True))
         self.n_features = channels // groups * math.prod(kernel)
-        self.output_shape = (groups * model.filters * setup.qubits, rows, columns)
+        self.output_shape = (groups * model.filters * len(setup.words), rows, columns)
         self.width = max(rows * columns * groups * self.n_features, math.prod(self.output_shape))
         if self.width > MOST_VALUES_PER_IMAGE:
             raise UserError(

@@ -6,14 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from ensemble.binary import class_bits, class_pairs
+from hqnn.config.schema import CircuitSetup
 from hqnn.config.vqc import VqcConfig
 from hqnn.errors import UserError
-from hqnn.models.base import Blueprint
+from hqnn.models.base import Blueprint, pooling
 from hqnn.models.objectives import Objective, Questions, Value
 from hqnn.models.quantum import circuit_block
 from hqnn.models.stages import Chain, Projected, Repeated, Scaled, Stage
+from hqnn.wording import count
 
-_POOLED_SIZE = 4
 _VALUE_REACH = 3.0  # the standard deviations of the target that expectations of ±1 stand for
 
 
@@ -23,25 +24,22 @@ class Vqc(Chain):
     Any `model.task` but `multiclass` asks yes-or-no `Questions` about the class.
     """
 
-    readout: Tensor  # (qubits, outputs), if there is no head
+    readout: Tensor  # (readings, outputs), if there is no head
 
     def __init__(self, blueprint: Blueprint[VqcConfig]) -> None:
-        keys, shape, qubits = blueprint.keys, blueprint.shape, blueprint.circuit.qubits
+        keys, readings = blueprint.keys, len(blueprint.circuit.words)
         self.asks = keys.task != "multiclass"
         super().__init__(
             blueprint, Questions(_answers(keys, len(blueprint.task.classes))) if self.asks else None
         )
-        self.pool: nn.Module = nn.Identity()
-        if len(shape) == 3 and not blueprint.is_resized:
-            shape = (shape[0], min(shape[1], _POOLED_SIZE), min(shape[2], _POOLED_SIZE))
-            self.pool = nn.AdaptiveAvgPool2d((shape[1], shape[2]))
+        self.pool, shape = pooling(blueprint)
         self.repeats = keys.repeats
         n_features = math.prod(shape) * keys.repeats
         self.scales = nn.Parameter(torch.ones(n_features)) if keys.input_scales else None
         self.circuit = circuit_block(blueprint.circuit, n_features)
-        self.head = nn.Linear(qubits, self.objective.n_outputs) if keys.head == "linear" else None
+        self.head = nn.Linear(readings, self.objective.n_outputs) if keys.head == "linear" else None
         self.register_buffer(
-            "readout", None if self.head else _readout(qubits, self.objective), persistent=False
+            "readout", None if self.head else _readout(blueprint.circuit, self.objective), persistent=False
         )
 
     def reduced(self, features: Tensor) -> Tensor:
@@ -70,10 +68,10 @@ def _answers(model: VqcConfig, classes: int) -> Tensor:
     return marks[:, [second]] - marks[:, [first]]
 
 
-def _readout(qubits: int, objective: Objective) -> Tensor:
+def _readout(setup: CircuitSetup, objective: Objective) -> Tensor:
     """A question is one qubit's expectation. A class sums an equal share of the qubits, or, with more
     classes than qubits, is scored by how well the qubits spell its number. A value is their mean."""
-    n_outputs = objective.n_outputs
+    n_outputs, qubits = objective.n_outputs, len(setup.words)
     if isinstance(objective, Value):
         matrix = torch.full((qubits, 1), _VALUE_REACH / qubits)
     elif isinstance(objective, Questions):
@@ -82,6 +80,11 @@ def _readout(qubits: int, objective: Objective) -> Tensor:
         matrix = torch.eye(n_outputs).repeat_interleave(qubits // n_outputs, dim=0)
     else:
         matrix = torch.tensor(class_bits(n_outputs).T, dtype=torch.float32)
+    if len(matrix) > qubits != setup.qubits:
+        raise UserError(
+            f"readout={setup.readout} gives {count(qubits, 'reading')} of circuit={setup.circuit.name}, and "
+            f"with model.head=none these classes need {len(matrix)}. Read more, or set model.head=linear."
+        )
     if len(matrix) > qubits:
         raise UserError(
             f"qubits={qubits}: with model.head=none these classes need {len(matrix)} qubits, one for each "

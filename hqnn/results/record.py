@@ -10,7 +10,7 @@ from importlib import metadata
 from typing import Any, Literal, get_args
 
 from hqnn.config.backend import BackendConfig, backend_kind
-from hqnn.config.schema import ABLATIONS
+from hqnn.config.models import ABLATIONS
 
 FORMAT_VERSION = 2
 
@@ -61,7 +61,9 @@ class TrialRecord:
 
     @property
     def has_circuit(self) -> bool:
-        return self.params.get("circuit") is not None
+        """A kernel has an encoding and no ansatz. A classical control keeps the keys that set its widths."""
+        named = self.params.get("circuit") or self.params.get("encoding")
+        return named is not None and self.params.get("control") != "classical"
 
     @property
     def is_control(self) -> bool:
@@ -134,8 +136,8 @@ class TrialRecord:
     def training_params(self) -> dict[str, Param]:
         """`params` as the model was trained, in today's keys.
 
-        A backend's option that did not exist yet had its default. Format 1 had one task and no class
-        weights, and listed the options of an `eval_backend` too.
+        A backend's option or a `readout` that did not exist yet had its default. Format 1 had one task and no
+        class weights, and listed the options of an `eval_backend` too.
         """
         read = backend_kind(str(self.params.get("backend", "native"))).deciding
         defaults = {f"backend.{key}": getattr(BackendConfig, key) for key in read}
@@ -143,6 +145,8 @@ class TrialRecord:
             key: value for key, value in defaults.items() if value is not None and key not in self.params
         }
         params = self.params | missing if missing else self.params
+        if "observable" in params:
+            params.setdefault("readout", "auto")
         if "task" in params:
             return params
         params = {key: v for key, v in params.items() if key in defaults or not key.startswith("backend.")}

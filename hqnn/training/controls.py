@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from hqnn.config.canonical import canonical_config
 from hqnn.config.models import BoostingConfig, CnnConfig, ForestConfig, LinearConfig, MlpConfig, SvmConfig
-from hqnn.config.schema import ABLATIONS, TrialConfig
+from hqnn.config.schema import TrialConfig
 from hqnn.data import load_splits
 
 
@@ -19,7 +19,7 @@ def control_configs(config: TrialConfig, rivals: int = 1) -> list[TrialConfig]:
     models = [LinearConfig(), MlpConfig(), SvmConfig(), ForestConfig(), BoostingConfig()]
     if load_splits(config.data, config.task).train.features.ndim == 4:
         models.append(CnnConfig())
-    ablations = [replace(base, control=control) for control in ABLATIONS if config.model.quantum]
-    tuning = min(config.tuning, rivals * (config.tuning if config.is_tuned else 1))
+    ablations = [replace(base, control=control) for control in config.model.ablations if config.model.quantum]
+    tuning = min(config.tuning, rivals * config.n_settings)
     baselines = [replace(base, model=model, control="tuned", tuning=tuning) for model in models]
     return [canonical_config(control) for control in ablations + baselines]

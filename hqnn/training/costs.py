@@ -13,6 +13,7 @@ import torch
 
 from hqnn.backends.interface import FORWARD_SHARE
 from hqnn.config import TrialConfig
+from hqnn.config.kernels import FidelityKernelConfig, KernelConfig, KitchenSinksConfig, MeasuringConfig
 from hqnn.data import Splits
 from hqnn.training.runtime import repeatable_threads
 from hqnn.training.stopping import Stopping
@@ -36,6 +37,9 @@ _CIRCUIT_STEP_SECONDS = 2e-4  # through its layer
 _TRIAL_SECONDS = 0.016  # with its evaluation, its folder and both stores
 _CONVOLUTION_REUSE = 100  # multiplications per weight and sample, against one in a dense layer
 _YARDSTICK_SECONDS = 8.5e-4
+_SECONDS_PER_OVERLAP = (5e-9, 1e-7)  # without and with shots
+_SECONDS_PER_READING = 1e-7  # of a linear model's fit
+_SECONDS_PER_CUBE = 1.2e-11  # of the rows, to solve for a ridge's duals; an eigenbasis takes ten times that
 _PROCESS_BYTES = 500 * 2**20  # Python with torch, PennyLane and the kernels
 # Seconds for one setting, by rows, features and outputs.
 _FITS = {
@@ -52,6 +56,7 @@ class Load(NamedTuple):
     seconds_per_input: float  # forward and back
     bytes: int
     shifted_gates: int
+    amplitudes: int = 0  # that a fidelity kernel holds for each row; without them, an input is a pair of rows
 
 
 def estimate_seconds(
@@ -61,6 +66,8 @@ def estimate_seconds(
     trainer = config.trainer
     train, val, test = (len(split.labels) for split in (splits.train, splits.val, splits.test))
     width = splits.train.features[0].size
+    if isinstance(config.model, MeasuringConfig):
+        return _TRIAL_SECONDS + _measuring_seconds(config, splits, trained, evaluated)
     if not config.model.descends:
         return config.tuning * _FITS[config.model.name](train, width, max(1, len(splits.task.classes)))
     batch, batches = min(trainer.batch_size, train), math.ceil(train / trainer.batch_size)
@@ -92,6 +99,41 @@ def estimate_seconds(
     return seconds + (val + test) * sum(load.inputs_per_sample * load.seconds_per_input for load in evaluated)
 
 
+def _measuring_seconds(
+    config: TrialConfig, splits: Splits, trained: Sequence[Load], evaluated: Sequence[Load]
+) -> float:
+    """For kernels and kitchen sinks, whose loads are forward only. It counts on nothing being shared."""
+    from hqnn.backends.overlaps import SECONDS_PER_PRODUCT
+
+    train, others = len(splits.train.labels), len(splits.val.labels) + len(splits.test.labels)
+    is_fidelity, has_shots = isinstance(config.model, FidelityKernelConfig), config.shots != "exact"
+
+    def measuring(load: Load, trains: bool) -> float:
+        rows, pairs = others + train * trains, train * (others + train * trains / 2)
+        if load.amplitudes:
+            each = load.amplitudes * SECONDS_PER_PRODUCT + _SECONDS_PER_OVERLAP[has_shots]
+            return (train + others) * load.seconds_per_input + pairs * each
+        each = load.inputs_per_sample * load.seconds_per_input + _sampling_seconds(config, load)
+        return (pairs if is_fidelity else rows) * each
+
+    seconds = sum(measuring(load, True) for load in trained) + sum(
+        measuring(load, False) for load in evaluated
+    )
+    outputs = max(1, len(splits.task.classes) - 1)
+    if isinstance(config.model, KitchenSinksConfig):
+        fit = 0.01 + _SECONDS_PER_READING * _readings(config, train) * outputs
+    else:
+        fit = _FITS["svm"](train, 1000, outputs) + _SECONDS_PER_CUBE * train**3 * (not splits.task.classes)
+    if is_fidelity and (has_shots or config.backend.is_noisy):
+        seconds += 10 * _SECONDS_PER_CUBE * train**3
+    return seconds + config.n_settings * fit
+
+
+def _readings(config: TrialConfig, rows: int) -> int:
+    assert isinstance(config.model, KitchenSinksConfig)
+    return rows * config.model.episodes * len(config.words)
+
+
 def _may_compile(config: TrialConfig) -> bool:
     from hqnn.backends.compiled import may_compile
 
@@ -117,7 +159,14 @@ def machine_slowness() -> float:
     return math.sqrt(math.prod(seconds)) / _YARDSTICK_SECONDS
 
 
-def estimate_bytes(splits: Splits, n_weights: int, loads: Sequence[Load]) -> int:
+def estimate_bytes(config: TrialConfig, splits: Splits, n_weights: int, loads: Sequence[Load]) -> int:
     data = sum(split.features.nbytes for split in (splits.train, splits.val, splits.test))
+    train, val = len(splits.train.labels), len(splits.val.labels)
+    if isinstance(
+        config.model, KernelConfig
+    ):  # counted twice below: four matrices of doubles, and the states
+        data += 8 * (train + val) * (2 * train + max(load.amplitudes for load in loads))
+    elif isinstance(config.model, KitchenSinksConfig):
+        data += 8 * _readings(config, train + val)
     # Each weight comes with its gradient, two optimiser moments and a copy for saving.
     return _PROCESS_BYTES + 2 * data + 5 * 4 * n_weights + max((load.bytes for load in loads), default=0)

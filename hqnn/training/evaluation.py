@@ -13,10 +13,6 @@ from hqnn.models.base import Model
 from hqnn.task import Metric
 from hqnn.training.runtime import DivergedError, Stream, repeatable_threads, seeded
 
-# Large batches let the engine find more equal inputs; these bound the classical layers' memory.
-_BATCH_VALUES = 2**20
-_BATCH_SAMPLES = 2048
-
 NOT_FINITE = "The model's outputs are NaN or infinite. Try a lower trainer.lr, or data.scaling."
 
 
@@ -69,8 +65,7 @@ def model_outputs(model: Model, features: np.ndarray) -> Tensor:
     weights = 0
     for parameter in model.parameters():
         weights = zlib.crc32(parameter.detach().cpu().numpy().tobytes(), weights)
-    size = max(1, min(_BATCH_SAMPLES, _BATCH_VALUES // model.width))
-    device = model.device
+    size, device = model.evaluation_batch, model.device
     model.eval()
     with seeded(model.seed, Stream.EVALUATION, weights, zlib.crc32(features.data), device=device):
         batches = (

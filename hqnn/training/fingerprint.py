@@ -83,7 +83,7 @@ def _exercise(model: Model) -> None:
 
         blocks = blocks_of(model)
     for block in blocks:
-        vars(block)["forward"] = lambda rows: rows.new_zeros(*rows.shape[:-1], model.blueprint.circuit.qubits)
+        vars(block)["forward"] = lambda rows, n=block.n_outputs: rows.new_zeros(*rows.shape[:-1], n)
     if model.blueprint.has_circuit or not spends_device_time(model):
         try:
             model.eval()(probe_inputs(model))

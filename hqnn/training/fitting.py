@@ -19,7 +19,7 @@ from hqnn.training import checkpoint as saving
 from hqnn.training.checkpoint import Checkpoint
 from hqnn.training.evaluation import Judge, model_outputs
 from hqnn.training.loop import Progress, Trainer
-from hqnn.training.runtime import repeatable_threads
+from hqnn.training.runtime import executions, repeatable_threads
 from hqnn.training.steps import weights_of
 
 OnEpoch = Callable[[int, dict[str, float]], bool | None]
@@ -117,9 +117,12 @@ def _tune_fitted(
             facts["converged"] = model.has_converged
         return Progress([], time.perf_counter() - started, time.process_time() - cpu_started, facts=facts)
 
+    counted = executions(model)
     few = _first_rows(train, model.tuning_rows, model.task) if len(settings) > 1 else train
     setting, progress = _best_of(model, settings, lambda setting: attempt(setting, few), metric, val)
-    return progress if few is train else _with_effort(attempt(setting, train), [progress], len(settings))
+    if few is not train:
+        progress = _with_effort(attempt(setting, train), [progress], len(settings))
+    return replace(progress, train_executions=executions(model) - counted)
 
 
 def _best_of(

@@ -95,7 +95,7 @@ def _ansatz_states(function: CircuitFunction, weights: Tensor) -> _Draws:
         function.gates(None, weights)
         return [qml.expval(qml.Z(wire)) for wire in range(function.config.qubits)]
 
-    draws = _draws(ansatz, function.config.qubits, weights.new_zeros(len(weights), 1), weights)
+    draws = _draws(ansatz, function.config.qubits, weights.new_zeros(len(weights), 1), weights)[0]
     return draws._replace(circuit=replace(draws.circuit, channels=()))  # or noise would pass for entanglement
 
 
@@ -115,31 +115,39 @@ def _slopes(function: CircuitFunction, weights: Tensor, reach: float = 1.0) -> T
 
     The signs make the mean square that of one output's gradient, and keep outputs from cancelling.
     """
-    qubits = function.config.qubits
+    outputs = len(function.words)
     weights = weights.clone().requires_grad_()
     features = reach * torch.rand(len(weights), function.n_features, dtype=torch.float64)
-    inputs = function.encoding.prepare(features)
-    circuit, parameters = _draws(function, qubits, inputs, weights)
-    if not parameters.batched.requires_grad:
+    settings = _draws(function, function.config.qubits, function.encoding.prepare(features), weights)
+    if not settings[0].parameters.batched.requires_grad:
         return torch.zeros_like(weights)
-    signs = (2.0 * torch.randint(2, (len(weights), qubits), dtype=torch.float64) - 1) / math.sqrt(qubits)
-    with torch.no_grad():
-        pullback = get_backend("native").prepare(circuit).run(parameters, None, True).pullback
-        assert pullback is not None
-        by_angle = pullback(signs).batched
-    return torch.autograd.grad((parameters.batched * by_angle).sum(), weights)[0]
+    total = weights.new_zeros(())
+    for circuit, parameters in settings:
+        signs = 2.0 * torch.randint(2, (len(weights), circuit.n_outputs), dtype=torch.float64) - 1
+        with torch.no_grad():
+            pullback = get_backend("native").prepare(circuit).run(parameters, None, True).pullback
+            assert pullback is not None
+            by_angle = pullback(signs / math.sqrt(outputs)).batched
+        total = total + (parameters.batched * by_angle).sum()
+    return torch.autograd.grad(total, weights)[0]
 
 
-def _draws(function: Callable[..., Any], qubits: int, inputs: Tensor, weights: Tensor) -> _Draws:
+def _draws(function: Callable[..., Any], qubits: int, inputs: Tensor, weights: Tensor) -> list[_Draws]:
+    """One for each measurement setting."""
     tracer = Tracer(qml.QNode(function, qml.device("default.qubit", wires=qubits, seed=0)))
     calls = [tracer.bind({"inputs": x[None], "weights": w}) for x, w in zip(inputs, weights, strict=True)]
-    (circuit,) = calls[0].circuits
-    if any(call.circuits != (circuit,) for call in calls):
+    circuits = calls[0].circuits
+    if any(call.circuits != circuits for call in calls):
         raise UserError("Diagnostics need a circuit whose gates are the same for all inputs and weights.")
     shared, batched, amplitudes = zip(*(call.parameters for call in calls), strict=True)
-    angles = circuit.angles.evaluate(Parameters(torch.stack(shared), torch.cat(batched)))
-    prepared = torch.cat(amplitudes) if circuit.prepared else None
-    return _Draws(circuit.with_free_angles(), Parameters(angles.new_zeros(0), angles, prepared))
+    columns = Parameters(torch.stack(shared), torch.cat(batched))
+    prepared = torch.cat(amplitudes) if circuits[0].prepared else None
+    return [
+        _Draws(
+            each.with_free_angles(), Parameters(weights.new_zeros(0), each.angles.evaluate(columns), prepared)
+        )
+        for each in circuits
+    ]
 
 
 @torch.no_grad()

@@ -8,15 +8,17 @@ from uuid import uuid4
 
 from cachetools import LRUCache
 
+from hqnn.backends import overlaps
 from hqnn.backends.configured import make_backend
 from hqnn.backends.gradients import resolve_gradient
-from hqnn.backends.interface import Cost
+from hqnn.backends.interface import Backend, Cost
 from hqnn.config import TrialConfig
 from hqnn.config.models import OwnModelConfig
 from hqnn.digest import digest
 from hqnn.engine.circuit import Circuit
 from hqnn.errors import UserError
 from hqnn.models.base import Model
+from hqnn.models.fixed_blocks import OverlapBlock, holds_states, there_and_back
 from hqnn.models.quantum import CircuitBlock, blocks_of
 from hqnn.training.costs import Load
 from hqnn.training.inspection import Diagnostics, count_dead_weights, diagnose
@@ -41,7 +43,7 @@ class ModelCircuits:
         """What each circuit costs on `config.backend`. What cannot run there is refused."""
         backend, shots = make_backend(config.backend), None if config.shots == "exact" else config.shots
         gradient = resolve_gradient(config.gradient, backend, shots is not None)
-        trains = config.backend == self._trains_on
+        trains = config.model.descends and config.backend == self._trains_on
         pulls_back = trains and gradient in ("adjoint", "matched") and config.control != "frozen"
 
         def estimate(circuit: Circuit) -> Cost:
@@ -53,12 +55,23 @@ class ModelCircuits:
 
         loads = []
         for key, block in self._blocks:
+            if isinstance(block, OverlapBlock):
+                estimate_overlap = partial(_overlap_load, self._traces[key][0][0], backend, shots)
+                loads.append(once("overlap", f"{key}{config.backend}{shots}", estimate_overlap))
+                continue
             for index, circuit in enumerate(self._traces[key][0]):
                 job = f"{key}{index}{config.backend}{bool(shots) if trains else shots}{trains}{pulls_back}"
                 seconds, size = once("cost", job, partial(estimate, circuit))
                 shifted = sum(bool(gate.angle.shared) for gate in circuit.gates)
                 loads.append(Load(block.inputs_per_sample, seconds, size, shifted))
         return loads
+
+
+def _overlap_load(circuit: Circuit, backend: Backend, shots: int | None) -> Load:
+    """Of one state on the native backend, and elsewhere of one pair of rows."""
+    if not holds_states(backend):
+        return Load(1, *backend.estimate_outputs(there_and_back(circuit, False), shots), 0)
+    return Load(1, overlaps.seconds_per_state(circuit), 0, 0, overlaps.count_amplitudes(circuit))
 
 
 def draw_circuits(model: Model, code: str | None = None) -> str:
@@ -108,6 +121,10 @@ def keyed_blocks(model: Model, code: str | None) -> list[tuple[str, CircuitBlock
     is_own = isinstance(keys, OwnModelConfig) or config.circuit.function or config.encoding.function
     if is_own and not code:  # without its fingerprint, a user's code shares nothing
         code = uuid4().hex
+    return [(_key(block, code), block) for block in blocks]
+
+
+def _key(block: CircuitBlock, code: str | None) -> str:
+    function, config = block.function, block.function.config
     gates = (config.circuit, config.encoding, config.qubits, config.layers, config.control == "unentangled")
-    common = repr((*gates, config.observable, code))
-    return [(f"{common}{block.function.n_features}", block) for block in blocks]
+    return repr((type(function), *gates, function.words, code, function.n_features))

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from hqnn.backends.configured import make_backend
 from hqnn.config import TrialConfig, canonical_config, flat_params
+from hqnn.config.kernels import KernelConfig
 from hqnn.config.models import OwnModelConfig
 from hqnn.config.user_code import references
 from hqnn.config.user_files import ChangedError
@@ -59,16 +60,19 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     splits = load_splits(config.data, config.task)
     config = resolved(config, splits.usual_metric, splits.needs_balance)
     _check_metric(config, splits)
+    if isinstance(config.model, KernelConfig):
+        config.model.check_rows(len(splits.train.labels))
     params, fingerprints = flat_params(config), dict(splits.fingerprints)
     code, gradient, circuit, trained, evaluated, shapes = _examined(config, splits)
     fingerprints |= code.fingerprints | {"hqnn": hqnn_fingerprint(config)}
     if config.has_circuit:
-        params["gradient"], fingerprints["circuit"] = gradient, circuit
+        params |= {"gradient": gradient} if config.model.descends else {}
+        fingerprints["circuit"] = circuit
         if calibration := make_backend(config.backend).identity():
             fingerprints["calibration"] = digest(calibration)
 
     n_weights = sum(map(math.prod, shapes))
-    needed = estimate_bytes(splits, n_weights, trained + evaluated)
+    needed = estimate_bytes(config, splits, n_weights, trained + evaluated)
     if needed > (memory := total_bytes()):
         raise UserError(
             f"qubits={config.qubits} on backend={config.backend.name} needs about {needed / 2**30:,.0f} GiB, "

@@ -71,14 +71,14 @@ def _exact_circuits(model: Model) -> Iterator[None]:
     if not model.blueprint.has_circuit or (config.backend.name == "native" and config.shots == "exact"):
         yield
         return
-    from hqnn.models.quantum import CircuitBlock, blocks_of
+    from hqnn.models.quantum import blocks_of
 
-    exact = replace(config, backend=BackendConfig(), shots="exact", gradient="auto")
     layers = {block: block.layer for block in blocks_of(model)}
     try:
         for block in layers:
+            exact = replace(block.function.config, backend=BackendConfig(), shots="exact", gradient="auto")
             with seeded(0, Stream.PROBE):
-                twin = CircuitBlock(exact, block.function.n_features, block.inputs_per_sample)
+                twin = type(block)(exact, block.function.n_features, block.inputs_per_sample)
             twin.to(model.device).load_state_dict(block.state_dict())
             if config.backend.name != "native":
                 check_simulable(twin)

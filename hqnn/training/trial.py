@@ -95,7 +95,7 @@ def _train(
             outputs = model_outputs(model, splits.train.features)
             metrics |= Judge(model, weighted(config, splits.train), "train").metrics(outputs)
             predictions, scored, seen = _evaluate(model, config, splits, progress.val_outputs)
-        metrics |= scored
+        metrics |= scored | model.measures()
         constant = constant_scores(METRICS[config.metric], splits.train.labels, len(model.classes))
         facts |= seen | {"constant": constant.tolist(), "positive": splits.task.positive}
     evaluating = progress.val_executions + executions(model) - counted
@@ -113,9 +113,11 @@ def _train(
     if config.has_circuit:
         from hqnn.training.model_circuits import draw_circuits, weight_facts
 
-        facts["gradient"], code = prepared.params["gradient"], prepared.fingerprints.get("code")
+        code = prepared.fingerprints.get("code")
         drawing = draw_circuits(model, code)
-        if config.control == "none":
+        if config.model.descends:
+            facts["gradient"] = prepared.params["gradient"]
+        if config.model.descends and config.control == "none":
             with repeatable_threads(threads):
                 facts |= weight_facts(model, code)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hqnn.analysis import Answer, Design, Problem, answer
 from hqnn.config.data import DataConfig
-from hqnn.config.schema import ABLATIONS
+from hqnn.config.models import ABLATIONS
 from hqnn.data.dataset import Dataset, content_digest
 from hqnn.data.splitting import split_rows
 from hqnn.results import Param, Predictions, SplitPredictions, Study, TrialRecord

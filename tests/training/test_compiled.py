@@ -69,6 +69,9 @@ IN_THE_KERNEL = [
     {},
     {"observable": "x", "circuit": "random", "encoding": "reupload"},
     {"encoding": "iqp"},
+    {"circuit": "qcnn", "qubits": 5},
+    {"circuit": {"name": "qcnn", "survivors": 2}, "model": "quanv", "data": IMAGES},
+    {"readout": ["X3Y1", 2, "X3"], "model": "dressed"},
     {"backend": "lima"},
     {
         "backend": {"name": "noisy", "damping": 0.05, "readout": 0.1, "mitigate_readout": True},
@@ -96,6 +99,8 @@ IN_THE_KERNEL = [
     {"circuit": {"function": "own.py:ansatz"}, "encoding": {"function": "own.py:products"}},
 ]
 HOSTED = [
+    {"readout": ["Z0", "X0", "Z1"]},
+    {"readout": ["Z0", "X0"], "encoding": "amplitude"},
     {"backend": {"name": "lima", "zne": True}},
     {"encoding": "amplitude", "circuit": {"function": "own.py:ansatz"}},
     {"gradient": "parameter_shift", "layers": 1},

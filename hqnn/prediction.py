@@ -32,16 +32,18 @@ def predict(
     backend: str | None = None,
     decimal: str | None = None,
     budget_seconds: float | None = None,
+    trust_code: bool = False,
 ) -> "pd.DataFrame":
     """Each sample's label and confidences, or its value. `inputs`: files, a folder, an array or a DataFrame.
 
     `model` is a trial's folder, or the folder of a study on which `hqnn vote` has run. Inputs are raw, as the
     training data was. `backend` replaces the backend of training, and `budget_seconds` the study's limit on
-    hardware time; `decimal` is "point" or "comma".
+    hardware time; `decimal` is "point" or "comma". Code that somebody else's study names runs only with
+    `trust_code`.
     """
     import pandas as pd
 
-    columns = Prediction(model, inputs, backend, decimal, budget_seconds).columns()
+    columns = Prediction(model, inputs, backend, decimal, budget_seconds, trust_code).columns()
     return pd.DataFrame(columns, index=inputs.index if isinstance(inputs, pd.DataFrame) else None)
 
 
@@ -55,9 +57,10 @@ class Prediction:
         backend: str | None = None,
         decimal: str | None = None,
         budget_seconds: float | None = None,
+        trust_code: bool = False,
     ) -> None:
         self._trials, self._ensemble = _members(Path(model))
-        self._backend, self._budget_seconds = backend, budget_seconds
+        self._backend, self._budget_seconds, self._trust_code = backend, budget_seconds, trust_code
         configs = [_checked_config(trial, backend) for trial in self._trials]
         self.has_circuits = any(config.has_circuit for config in configs)
         self._preprocessors = [Preprocessor.load(trial / preprocessing.FILE_NAME) for trial in self._trials]
@@ -79,7 +82,9 @@ class Prediction:
                 with np.errstate(over="ignore", invalid="ignore"):  # such a row is named below
                     features = np.concatenate([preprocessor.transform(batch) for batch in batches])
                 last = preprocessor
-            network = load_model(trial, backend=self._backend, budget_seconds=self._budget_seconds)
+            network = load_model(
+                trial, backend=self._backend, budget_seconds=self._budget_seconds, trust_code=self._trust_code
+            )
             try:
                 member_scores.append(score_rows(network, features))
             except UnscorableRowError as error:

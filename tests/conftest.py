@@ -3,6 +3,13 @@ import shutil
 import pytest
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_apart_from_the_users(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def page():
     """A page in headless Chromium. Requests that would leave this machine are stopped and fail the test."""

@@ -18,7 +18,12 @@ def main(argv: list[str]) -> int:
     if output:
         _check_output(output)
     prediction = Prediction(
-        arguments.model, arguments.inputs, arguments.backend, arguments.decimal, arguments.budget_seconds
+        arguments.model,
+        arguments.inputs,
+        arguments.backend,
+        arguments.decimal,
+        arguments.budget_seconds,
+        arguments.trust_code,
     )
     preload_training(prediction.has_circuits)
     try:
@@ -62,4 +67,5 @@ def _parser() -> argparse.ArgumentParser:
     add("--backend", metavar="NAME", help="run the circuits here, not on the backend of training")
     add("--budget-seconds", type=float, metavar="S", help="hardware time for the whole study, spent or not")
     add("--decimal", choices=("point", "comma"), help="a table's decimal mark, where its numbers do not tell")
+    add("--trust-code", action="store_true", help="run the code that somebody else's study names")
     return parser

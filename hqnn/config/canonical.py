@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hqnn.config.backend import BackendConfig
-from hqnn.config.circuit import ENCODINGS, FAMILIES, CircuitConfig, EncodingConfig, is_qasm
+from hqnn.config.circuit import ENCODINGS, FAMILIES, CircuitConfig, EncodingConfig
 from hqnn.config.models import OwnModelConfig
+from hqnn.config.portable import named_file
 from hqnn.config.readout import reads_bare_wires
 from hqnn.config.schema import TrialConfig
 
@@ -143,8 +144,6 @@ def _encoding(encoding: EncodingConfig) -> EncodingConfig:
 
 
 def _absolute(reference: str) -> str:
-    """So that a stored trial finds its user's file from any working folder."""
-    if is_qasm(reference):
-        return str(Path(reference).expanduser().resolve())
-    file, _, name = reference.rpartition(":")
-    return f"{Path(file).expanduser().resolve()}:{name}" if file.endswith(".py") else reference
+    """One spelling for each file, which holds in any working folder."""
+    file = named_file(reference)
+    return f"{Path(file).expanduser().resolve()}{reference.removeprefix(file)}" if file else reference

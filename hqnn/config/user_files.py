@@ -42,7 +42,7 @@ class UserFiles:
         self.libraries: dict[str, str] = {}
         self.live: dict[str, LiveDigests] = {}  # of functions that have no file of their own
         self.modules: dict[str, ModuleType] = {}
-        self._sources: dict[str, tuple[str, bytes]] = {}
+        self.sources: dict[str, tuple[str, bytes]] = {}  # by path, the name of its module and its code
         self._written: set[str] = set()
         self._installed: set[str] = set()  # the user's own packages among the installed ones
         self._hidden: dict[str, ModuleType] = {}
@@ -55,13 +55,13 @@ class UserFiles:
 
     def digest(self, entries: tuple[str, ...] | None = None) -> str:
         """Of all that was read, wherever it lies. With `entries`, of the functions that those can name."""
-        data = [content for path, content in self.contents.items() if path not in self._sources]
+        data = [content for path, content in self.contents.items() if path not in self.sources]
         return digest([self.code_digest(entries), data])
 
     def code_digest(self, entries: tuple[str, ...] | None = None) -> str:
         """The same without the data files, which may differ from one configuration to the next."""
         steady = [each.steady for each in self.live.values()]
-        return digest([user_sources.bare_code(tuple(self._sources.values()), entries), steady])
+        return digest([user_sources.bare_code(tuple(self.sources.values()), entries), steady])
 
     def unexpected(self) -> dict[str, str]:
         """The files that were read although the id does not know them."""
@@ -97,8 +97,8 @@ class UserFiles:
         """Read a file of code, and all of the user's that it can import."""
         source = path.read_bytes()
         self._note(path, _code_digest(source))
-        if str(path) not in self._sources:
-            self._sources[str(path)] = name, source
+        if str(path) not in self.sources:
+            self.sources[str(path)] = name, source
             for imported in user_sources.imported_names(source, package):
                 self.add_module(imported)
         return source
@@ -118,7 +118,7 @@ class UserFiles:
             self._hide(top)
         if path.suffix != ".py":
             self._note(path, file_digest(path))
-        elif str(path) not in self._sources:
+        elif str(path) not in self.sources:
             self.add_source(path, name, name if path.stem == "__init__" else name.rpartition(".")[0])
 
     def opened(self, path: Path, flags: int, frame: FrameType | None) -> None:
@@ -145,7 +145,7 @@ class UserFiles:
 
     def _is_users_call(self, frame: FrameType | None, is_code: bool) -> bool:
         """False for what hqnn reads, and for the settings that a library reads as it is imported."""
-        while frame and (file := frame.f_code.co_filename) not in self._sources:
+        while frame and (file := frame.f_code.co_filename) not in self.sources:
             if file.startswith("<frozen importlib"):
                 return is_code
             if file.startswith(_HQNN) or frame.f_globals.get("__name__") in ("linecache", "inspect"):

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hqnn.results.carried import Hashes
 from hqnn.results.files import NewerFormatError, read_json, to_json
 from hqnn.results.ownership import is_json_with, own_path, write_own
 
@@ -23,6 +24,7 @@ class Launch:
         trial_ids: The trials that it asked for, done or not, as far as they were known at its start.
         objectives: The columns that it optimised: a validation metric, and perhaps costs.
         mean_over: The keys that it averaged over, and did not search.
+        files: The hashes of the user's config files that it read, which the study carries.
     """
 
     arguments: list[str]
@@ -32,6 +34,12 @@ class Launch:
     objectives: list[str] = field(default_factory=list)
     mean_over: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.time)
+    files: Hashes = field(default_factory=dict)
+
+    @property
+    def claim(self) -> list[object]:
+        """All that decides what running it again does, beside its trials' code."""
+        return [self.arguments, self.files]
 
 
 def read_launches(study_dir: Path) -> list[Launch]:

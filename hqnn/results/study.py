@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from hqnn.config.keys import REPEAT_KEYS, SOURCE_KEYS
+from hqnn.config.portable import SECTIONS
 from hqnn.digest import digest
 from hqnn.errors import UserError
 from hqnn.results.folders import read_trials
@@ -52,7 +53,7 @@ class Study:
         asked = {trial_id: launch.started for launch in self.launches for trial_id in launch.trial_ids}
         # Asking for a finished trial again makes it current, as when an edit to the data is undone.
         ordered = sorted(self.trials, key=lambda t: max(t.finished, asked.get(t.trial_id, 0.0)))
-        params = {trial.trial_id: trial.training_params() for trial in ordered}
+        params = _with_one_name_per_function({trial.trial_id: trial.training_params() for trial in ordered})
         reasons: dict[str, str] = {}
 
         def compare(kin: Callable[[dict[str, Param]], Hashable], kind: str, reason: str) -> None:
@@ -113,6 +114,25 @@ class Study:
         """The complete trials that are not outdated: those that rankings and votes may use."""
         outdated = self.outdated()
         return [t for t in self.trials if t.state == "complete" and t.trial_id not in outdated]
+
+
+def _with_one_name_per_function(params: dict[str, dict[str, Param]]) -> dict[str, dict[str, Param]]:
+    """Trials that carry no code hold the absolute path of a file that later ones name briefly."""
+    keys = [f"{section}.function" for section in SECTIONS]
+    names = {str(own[key]) for own in params.values() for key in keys if key in own}
+    brief = {
+        name: max(endings, key=len)
+        for name in names
+        if name.startswith("/") and (endings := [other for other in names if name.endswith(f"/{other}")])
+    }
+    return (
+        {
+            trial_id: own | {key: brief[str(own[key])] for key in keys if own.get(key) in brief}
+            for trial_id, own in params.items()
+        }
+        if brief
+        else params
+    )
 
 
 def _chosen(params: dict[str, Param], keys: Iterable[str]) -> Hashable:

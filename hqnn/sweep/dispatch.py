@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hqnn.config.portable import portable_keys, within_project
 from hqnn.config.user_files import ChangedError
 from hqnn.results import TrialRecord, read_trial, trial_dir, write_trial
 from hqnn.results.compact import Compactor
@@ -161,13 +162,13 @@ class Dispatcher:
         record = TrialRecord(
             trial.trial_id,
             "failed",
-            asdict(trial.config),
+            portable_keys(asdict(trial.config)),
             trial.params,
             fingerprints=trial.fingerprints,
-            error=failure.reason,
+            error=within_project(failure.reason),
             started=started,
         )
-        files = {"traceback.txt": failure.traceback} if failure.traceback else {}
+        files = {"traceback.txt": within_project(failure.traceback)} if failure.traceback else {}
         write_trial(self.study_dir, record, files=files)
         # A complete folder stays: its worker died just after writing it, or only a later evaluation failed.
         stored = read_trial(trial_dir(self.study_dir, trial.trial_id))

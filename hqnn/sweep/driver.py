@@ -14,9 +14,11 @@ from hqnn.analysis import Design
 from hqnn.config.live_code import digests_held
 from hqnn.errors import UserError
 from hqnn.results import Launch, TrialRecord, clear_staging, read_study, read_trial, record_launch, trial_dir
+from hqnn.results.carried import carry
 from hqnn.results.lock import study_lock, try_acquire
 from hqnn.results.optuna.quiet import quiet
 from hqnn.results.optuna.view import OptunaView, check_url
+from hqnn.results.trust import remember
 from hqnn.results.views import StudyViews
 from hqnn.sweep.composing.composition import Composer, resolve
 from hqnn.sweep.composing.hydra_setup import Callbacks
@@ -34,7 +36,6 @@ from hqnn.sweep.showing.boards import boards, run_tags
 from hqnn.sweep.showing.closing import show_findings
 from hqnn.sweep.showing.display import Display
 from hqnn.sweep.showing.progress import ProgressBar
-from hqnn.wording import without_secrets
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Sweep:
     def __init__(
         self, composer: Composer, master: DictConfig, callbacks: Callbacks, preload: Preload | None = None
     ) -> None:
-        self._began, self._options, self._callbacks = time.monotonic(), composer.command_options(), callbacks
+        self._began, self._composer, self._callbacks = time.monotonic(), composer, callbacks
         self._settings = settings = _read_settings(master)
         self._grids = _merge_grids(composer, settings)
         self._swept = _swept_keys(self._grids)
@@ -99,7 +100,7 @@ class Sweep:
                 schedule = self._plan()
                 pruning = self._make_pruning(schedule)
             try:
-                self._train(schedule, pruning, [*self._options, *map(without_secrets, arguments)])
+                self._train(schedule, pruning, self._composer.stored_command(arguments))
             except KeyboardInterrupt:
                 self._name_billable_jobs()
                 raise
@@ -145,7 +146,7 @@ class Sweep:
             list(settings.objective),
             list(settings.mean_over),
         )
-        record_launch(study_dir, launch)
+        self._record(launch)
         stored = read_study(study_dir, compact=True)
         stored.warn_of_damage()
         views, optuna_view = StudyViews(stored, run_tags), OptunaView(stored, boards, settings.storage)
@@ -182,7 +183,7 @@ class Sweep:
                 progress,
             ).run()
             if not settings.is_grid:
-                record_launch(study_dir, replace(launch, trial_ids=list(schedule.asked)))
+                self._record(replace(launch, trial_ids=list(schedule.asked)))
 
         own = {trial_id for trial_id, trial in schedule.asked.items() if not trial.is_added}
         show_findings(display, Design(views.study()), own, settings.objective)
@@ -191,6 +192,11 @@ class Sweep:
         if not views.tracking_uri.startswith("sqlite"):
             stores["MLflow"] = views.tracking_uri
         display.point_onward(stores)
+
+    def _record(self, launch: Launch) -> None:
+        launch = replace(launch, files=carry(self._study_dir, self._composer.own_files()))
+        remember(launch.claim)
+        record_launch(self._study_dir, launch)
 
     def _start_workers(self, count: int, schedule: Schedule, running: ExitStack) -> list[Worker]:
         workers: list[Worker] = []

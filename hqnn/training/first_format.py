@@ -40,10 +40,11 @@ def code_fingerprint(config: TrialConfig, model: Model) -> str | None:
 
 
 def contradicts_predictions(
-    restore: Callable[[TrialConfig], Model], folder: Path, record: TrialRecord
+    restore: Callable[[TrialConfig], Model], located: TrialConfig, folder: Path, record: TrialRecord
 ) -> bool:
     """Whether the model misses its stored validation scores. False where that cannot be known."""
-    config = replace(load_config(record.config), device="cpu")
+    trained = load_config(record.config)  # its functions are only what the folder claims
+    config = replace(located, backend=trained.backend, gradient=trained.gradient, device="cpu")
     is_own = bool(references(config))
     if config.has_circuit and not config.backend.is_noisy:
         config = replace(config, backend=BackendConfig(), gradient="auto")

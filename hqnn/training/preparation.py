@@ -12,6 +12,7 @@ from hqnn.backends.configured import make_backend
 from hqnn.config import TrialConfig, canonical_config, flat_params
 from hqnn.config.kernels import KernelConfig
 from hqnn.config.models import OwnModelConfig
+from hqnn.config.portable import portable_keys
 from hqnn.config.user_code import references
 from hqnn.config.user_files import ChangedError
 from hqnn.data import Splits, load_splits
@@ -62,7 +63,7 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     _check_metric(config, splits)
     if isinstance(config.model, KernelConfig):
         config.model.check_rows(len(splits.train.labels))
-    params, fingerprints = flat_params(config), dict(splits.fingerprints)
+    params, fingerprints = portable_keys(flat_params(config)), dict(splits.fingerprints)
     code, gradient, circuit, trained, evaluated, shapes = _examined(config, splits)
     fingerprints |= code.fingerprints | {"hqnn": hqnn_fingerprint(config)}
     if config.has_circuit:

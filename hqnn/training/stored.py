@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from hqnn.config import TrialConfig, load_config
+from hqnn.config import TrialConfig
 from hqnn.config.backend import BackendConfig
 from hqnn.config.user_code import references
 from hqnn.errors import UserError
@@ -13,6 +13,7 @@ from hqnn.task import Task
 from hqnn.training import first_format
 from hqnn.training.building import new_model, on_backend
 from hqnn.training.fingerprint import changed_files, identify_code
+from hqnn.training.own_files import locate
 from hqnn.training.probes import agree, probe_outputs
 from hqnn.training.runtime import own_code, repeatable_threads
 from hqnn.training.tensor_files import read_tensors, tensor_bytes
@@ -32,6 +33,7 @@ def load_model(
     backend: str | None = None,
     device: str = "cpu",
     budget_seconds: float | None = None,
+    trust_code: bool = False,
 ) -> Model:
     """A finished trial as a torch module in evaluation mode, on its own backend or on `backend`.
 
@@ -39,17 +41,19 @@ def load_model(
     `budget_seconds` replaces the study's limit on hardware time.
 
     It takes preprocessed features, (batch, *model.shape); `model.scores(model(x))` are the confidences
-    of `model.classes`, or a regression's values. A trial with a user's circuit, encoding or model runs
-    that user's file.
+    of `model.classes`, or a regression's values. A circuit, encoding or model that somebody else's study
+    names runs only with `trust_code`.
     """
     folder = Path(trial_dir)
     record = read_trained(folder)
-    config = replace(load_config(record.config), device=device)
+    located = locate(folder, record, trust_code)
+    config = replace(located.config, device=device)
     if budget_seconds is not None:
         config = replace(config, backend=replace(config.backend, budget_seconds=budget_seconds))
     if backend is not None:
         config = on_backend(config, _chosen_backend(backend, config.backend, record))
-    return restore_model(config, folder, record)
+    with located.importable():
+        return restore_model(config, folder, record)
 
 
 def _chosen_backend(name: str, trained_on: BackendConfig, record: TrialRecord) -> BackendConfig:
@@ -63,8 +67,8 @@ def restore_model(config: TrialConfig, folder: Path, record: TrialRecord) -> Mod
     tensors, notes = read_tensors(folder / WEIGHTS_FILE)
     shape, task = notes["shape"], Task.from_notes(notes)
     edited = UserError(
-        f"The circuit, encoding or model of {folder} was edited after training, or a file that it reads, so "
-        "its weights no longer apply. Undo the edit, or train again."
+        f"The circuit, encoding or model of {folder} was edited after training, or a file that it reads "
+        "differs or is missing, so its weights no longer apply. Restore the file, or train again."
     )
     different = UserError(
         f"The model of {folder} no longer gives the outputs that it gave after training. Either hqnn, a "
@@ -91,7 +95,7 @@ def restore_model(config: TrialConfig, folder: Path, record: TrialRecord) -> Mod
                 is_same, expected = code.source == notes["source"], code.files
         if not is_same or changed_files(record.facts.get("files_read", {})):
             raise edited
-    if is_first_format and first_format.contradicts_predictions(restored, folder, record):
+    if is_first_format and first_format.contradicts_predictions(restored, config, folder, record):
         raise edited if references(config) else different
     with own_code(config, expected), repeatable_threads(None):
         model = restored(config)

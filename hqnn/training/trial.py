@@ -11,6 +11,7 @@ from cachetools import LRUCache, cached
 from torch import Tensor
 
 from hqnn.config import TrialConfig
+from hqnn.config.portable import portable_keys
 from hqnn.config.user_code import references
 from hqnn.config.user_files import ChangedError, UserFiles
 from hqnn.data import Splits, preprocessing
@@ -30,6 +31,7 @@ from hqnn.training.building import new_model, on_backend, untrained_model
 from hqnn.training.checkpoint import Checkpoint
 from hqnn.training.evaluation import Judge, model_outputs
 from hqnn.training.fitting import OnEpoch, fit, weighted
+from hqnn.training.own_files import keep_code
 from hqnn.training.preparation import DIAGNOSTICS, TRAINING, PreparedTrial, missing_evaluations, prepare_trial
 from hqnn.training.runtime import executions, own_code, quantum_layers, repeatable_threads
 from hqnn.training.stored import WEIGHTS_FILE, restore_model, weights_bytes
@@ -108,8 +110,7 @@ def _train(
         with repeatable_threads(threads):
             files[WEIGHTS_FILE] = weights_bytes(model, prepared.code.source)
         files[preprocessing.FILE_NAME] = _preprocessing_bytes(prepared.fingerprints["data"], splits)
-    if late := read.unexpected():
-        facts["files_read"] = late
+    facts |= keep_code(config, read, study_dir)
     if config.has_circuit:
         from hqnn.training.model_circuits import draw_circuits, weight_facts
 
@@ -124,7 +125,7 @@ def _train(
     record = TrialRecord(
         prepared.trial_id,
         "pruned" if progress.pruned else "complete",
-        asdict(config),
+        portable_keys(asdict(config)),
         prepared.params,
         metrics,
         progress.epochs,

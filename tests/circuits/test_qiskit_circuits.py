@@ -122,8 +122,7 @@ def test_a_trial_follows_its_files_content_and_predicts_from_elsewhere(tmp_path,
     assert prepare_trial(config_of("su2.qasm", "../zz.qasm")).trial_id == record.trial_id
     (tmp_path / "su2.qasm").write_text((tmp_path / "su2.qasm").read_text().replace("cx", "cz"))
     assert prepare_trial(config_of("../su2.qasm", "../zz.qasm")).trial_id != record.trial_id
-    with pytest.raises(UserError, match="edited after training"):
-        hqnn.load_model(folder)
+    assert hqnn.predict(folder, load_iris().data[stored.ids]).confidence.equals(found)
 
 
 @pytest.mark.parametrize(

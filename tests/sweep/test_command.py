@@ -78,7 +78,7 @@ def test_the_recorded_command_names_the_users_config_folder(lab):
     Path("mine/experiment/two.yaml").write_text("# @package _global_\nseed: 2\n")
     lab.run("--config-dir", "mine", *lab.linear, "experiment=two", "study=own")
     (launch,) = read_study(Path("outputs/own")).launches
-    assert launch.arguments[0] == f"--config-dir={Path('mine').resolve()}"
+    assert launch.arguments[0] == "--config-dir=mine"
     assert main(launch.arguments) == 0
 
 

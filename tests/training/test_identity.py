@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import pytest
 import torch
 
 import hqnn
-from hqnn.config import load_config
+from hqnn.config import canonical_config, load_config
 from hqnn.errors import UserError
 from hqnn.results import read_predictions, trial_dir
 from hqnn.training import ChangedError, checkpoint, complete_trial, load_model, prepare_trial, version
@@ -97,8 +98,11 @@ def test_an_edit_of_anything_reached_is_a_new_trial_that_runs_it(tiny, top, insi
     assert second != first
     assert (read_predictions(second).test.scores == 0.5).all()
     assert file.endswith(".txt") or model(torch.ones(1, 16)).all()
-    with pytest.raises(UserError, match="edited after training"):
-        load_model(first)
+    if repr(file) not in top + inside:
+        assert load_model(first)(torch.ones(1, 16)).all()
+    else:  # opened from the working folder, wherever the code runs
+        with pytest.raises(UserError, match="edited after training"):
+            load_model(first)
 
 
 @pytest.mark.parametrize("place", ["checkout", "site-packages"])
@@ -160,8 +164,7 @@ def test_an_edit_that_agrees_on_ordinary_inputs_counts(tiny):
     trial = train(config)
     write("mine.py", CIRCUIT.replace("max=1.9", "min=-50, max=1.9"))
     assert prepare_trial(config).trial_id != trial.name
-    with pytest.raises(UserError, match="edited after training"):
-        load_model(trial)
+    assert load_model(trial).classes
 
 
 def test_a_file_first_read_late_in_training_counts(tiny):
@@ -306,6 +309,8 @@ def test_trials_without_probes_load_until_their_predictions_change(tiny, setting
     )
     record = json.loads((trial / "trial.json").read_text())
     record["files"][WEIGHTS_FILE], record["fingerprints"]["code"] = size, fingerprint
+    del record["facts"]["code"]
+    record["config"], record["finished"] = asdict(canonical_config(tiny(**settings))), time.time()
     write(trial / "trial.json", json.dumps(record))
 
     assert load_model(trial).classes
@@ -367,7 +372,7 @@ def test_hqnns_fingerprint_is_part_of_the_id(tiny, monkeypatch):
 def test_no_module_that_a_trial_loads_escapes_the_fingerprint():
     script = """
 import sys
-from hqnn.config import load_config
+from hqnn.config import canonical_config, load_config
 from hqnn.training import complete_trial
 for model in ("mlp", "vqc"):
     complete_trial(load_config({"model": model, "data": "iris", "trainer": {"epochs": 1}}), "study")

@@ -115,8 +115,8 @@ def test_only_an_edit_of_the_gates_makes_a_new_trial(tiny, tmp_path, file, monke
     for edit in (("1.0 *", "2.0 *"), ("CRX", "CRY")):
         file.write_text(CODE.replace(*edit))
         assert prepare_trial(config).trial_id != trained
-        with pytest.raises(UserError, match="edited after training"):
-            load_model(trial_dir(tmp_path, trained))
+        gates = load_model(trial_dir(tmp_path, trained)).stages[0].filters[0].function.example().operations
+        assert "CRX" in {gate.name for gate in gates}
 
 
 @pytest.mark.parametrize("model", [own("net", options={"width": 5}), own("hybrid", hybrid=True)])

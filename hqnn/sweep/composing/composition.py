@@ -5,8 +5,10 @@ combination of config groups once, and the plain values of a cell are set on a c
 """
 
 import copy
+import os
 import re
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +21,19 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from hqnn.config import TrialConfig, load_config
+from hqnn.config.portable import portable_folder, portable_text
 from hqnn.config.schema import refuse_reserved_study
 from hqnn.errors import UserError
 from hqnn.sweep.composing.hydra_setup import CONF_DIR, OWN_FOLDER, make_loader
 from hqnn.sweep.composing.space import Cell, Grid, cells, parse_overrides
 from hqnn.sweep.composing.spelling import refuse_respelled_yaml
-from hqnn.wording import did_you_mean
+from hqnn.wording import did_you_mean, without_secrets
 
 # Groups that stand for one value, which can be typed whether or not it has a file: qubits=6.
 _VALUE_GROUPS = ("qubits", "shots", "observable")
 _OUR_HYDRA = ("hydra/sweeper=optuna", "hydra.job.name=hqnn")
 _HYDRA_KEY = re.compile(r"[+~]*hydra[./]")
+_OUTPUT_ELSEWHERE = re.compile(r"""\+*output_dir=['"]?[/~]""")
 
 
 class Composer:
@@ -45,11 +49,30 @@ class Composer:
         self._choices: dict[tuple[str, str], bool] = {}
         self._composed: dict[tuple[str, ...], dict[str, Any]] = {}
 
-    def command_options(self) -> list[str]:
-        """What a command needs besides its overrides to compose the same configs."""
-        own = [each.path for each in self.loader.get_search_path().get_path() if each.provider == OWN_FOLDER]
-        options = [f"--config-dir={path.removeprefix('file://')}" for path in own]
-        return options + ([] if self.config_name == "config" else [f"--config-name={self.config_name}"])
+    def stored_command(self, overrides: Iterable[str]) -> list[str]:
+        """The arguments that compose the same configs in any project that has the study's files."""
+        options = [f"--config-dir={portable_folder(folder)}" for folder in self._own_folders()]
+        options += [] if self.config_name == "config" else [f"--config-name={self.config_name}"]
+        texts = (portable_text(without_secrets(each)) for each in overrides)
+        return options + [text for text in texts if not _OUTPUT_ELSEWHERE.match(text)]
+
+    def own_files(self) -> dict[str, bytes]:
+        """The user's config files that were composed so far, as a study carries them."""
+        files = {}
+        for folder, groups in product(self._own_folders(), self._composed):
+            overrides = [*self.hydra_overrides, *groups]
+            for default in self.loader.compute_defaults_list(
+                self.config_name, overrides, RunMode.MULTIRUN
+            ).defaults:
+                name = f"{default.config_path.removesuffix('.yaml')}.yaml"
+                if (folder / name).is_file():
+                    text = portable_text(without_secrets((folder / name).read_text(encoding="utf-8")))
+                    files[os.path.normpath(portable_folder(folder) / name)] = text.encode()
+        return files
+
+    def _own_folders(self) -> list[Path]:
+        paths = self.loader.get_search_path().get_path()
+        return [Path(each.path.removeprefix("file://")) for each in paths if each.provider == OWN_FOLDER]
 
     def master(self) -> DictConfig:
         """Hydra's whole config under the options that are not swept: it sets up sweeper and launcher."""

@@ -12,6 +12,7 @@ SUBCOMMANDS = {
     "report": "write a study's report as a web page",
     "ui": "browse results in MLflow and the Optuna dashboard",
     "predict": "apply a trained trial or an ensemble to new files",
+    "export": "write a trained trial as OpenQASM 3, with a script that needs only NumPy and Qiskit",
     "rerun": "run a study's commands again, with the code and config files that it carries",
 }
 

@@ -3,13 +3,12 @@
 import argparse
 import shlex
 import sys
-from os.path import lexists
 from pathlib import Path
 
 from hqnn.cli import train
 from hqnn.errors import UserError
 from hqnn.results import Launch, Study, read_study
-from hqnn.results.carried import CODE_FOLDER, inside, read_carried, write_missing
+from hqnn.results.carried import CODE_FOLDER, inside, read_carried, refuse_others, write_missing
 from hqnn.results.trust import UntrustedCodeError, calls, recall
 
 
@@ -51,11 +50,7 @@ def _restore_files(study: Study, trust_code: bool) -> list[str]:
         for hashes in (launch.files, *(each.facts["code"]["files"] for each in trials)):
             files |= read_carried(study.folder, hashes)
         roots |= dict.fromkeys(root for each in trials for root in each.facts["code"]["roots"])
-    for name, content in files.items():
-        if lexists(path := Path(name)) and not (path.is_file() and path.read_bytes() == content):
-            raise UserError(
-                f"{name} is not the file that the study used, and stays. Rerun in an empty folder."
-            )
+    refuse_others(Path(), files, "Rerun in an empty folder.")
     write_missing(Path.cwd(), files)
     return [str(inside(Path.cwd(), root)) for root in roots]
 

@@ -66,9 +66,9 @@ class ImageEncoder:
         elif images.shape[1] not in (1, channels):
             raise UserError(f"Images with {images.shape[1]} channels cannot be converted to {channels}.")
         if self.deskew:
-            images = _deskewed(images)
+            images = deskewed(images)
         if images.shape[2:] != (height, width):
-            pooled = _pooling(images.shape[2], height) @ images @ _pooling(images.shape[3], width).T
+            pooled = area_weights(images.shape[2], height) @ images @ area_weights(images.shape[3], width).T
             images = pooled.clip(0, 1)
         return images if images.shape[1] == channels else images.repeat(channels, axis=1)
 
@@ -86,14 +86,14 @@ def _probe_files(paths: np.ndarray) -> tuple[tuple[int, int, int], int | None]:
 
 
 @lru_cache(maxsize=256)
-def _pooling(old: int, new: int) -> np.ndarray:
+def area_weights(old: int, new: int) -> np.ndarray:
     """(new, old) weights: the share of each new pixel that an old one covers."""
     edges = np.arange(new + 1)[:, None] * (old / new)
     covered = np.diff((edges - np.arange(old)).clip(0, 1), axis=0)
     return (covered * (new / old)).astype(np.float32)
 
 
-def _deskewed(images: np.ndarray) -> np.ndarray:
+def deskewed(images: np.ndarray) -> np.ndarray:
     """Moves the centre of mass to the middle and shears along x until x and y are uncorrelated."""
     from scipy.ndimage import affine_transform
 

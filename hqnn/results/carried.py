@@ -39,6 +39,12 @@ def write_missing(folder: Path, files: Mapping[str, bytes]) -> None:
                 partial.write_bytes(content)
 
 
+def refuse_others(folder: Path, files: Mapping[str, bytes], advice: str) -> None:
+    for name, content in files.items():
+        if lexists(path := inside(folder, name)) and not (path.is_file() and path.read_bytes() == content):
+            raise UserError(f"{path} exists with other content, and stays as it is. {advice}")
+
+
 def read_carried(study_dir: Path, hashes: Hashes) -> dict[str, bytes]:
     """Only the files that are listed, and only as they were written."""
     files = {}

@@ -14,7 +14,7 @@ CANNOT_DECIDE = {
     *(f"hqnn.{name}" for name in ("__main__", "cli", "sweep", "report", "voting", "analysis", "results")),
     *(
         f"hqnn.{name}"
-        for name in ("conf", "prediction", "estimator", "errors", "wording", "machine", "startup")
+        for name in ("conf", "prediction", "export", "estimator", "errors", "wording", "machine", "startup")
     ),
     *(
         f"ensemble.{name}"

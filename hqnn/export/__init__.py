@@ -1,0 +1,1 @@
+"""A trained model as OpenQASM 3 and a script that needs only NumPy and Qiskit."""

@@ -45,6 +45,7 @@ class _Hybrid(BaseEstimator):
     `scaling` is `data.scaling`: pass "none" where a Pipeline has scaled X already.
 
     A fifth of X is held out to tell when to stop. With `epochs`, it trains on all of X for that long.
+    Kernels and kitchen sinks always hold it out, to choose their settings and calibrate their confidences.
     After fitting, `model_` is the torch module and `history_` holds the metrics of each epoch.
     """
 

@@ -10,6 +10,7 @@ from hqnn.config.models import ModelConfig
 from hqnn.errors import UserError
 
 MOST_KERNEL_ROWS = 10_000
+KERNEL_MEASURES = ("kernel_alignment", "kernel_mean", "kernel_spread", "kernel_shot_noise")  # of each trial
 _COSTS = (1.0, 10.0, 100.0, 0.1)
 _GAMMAS = (1.0, 0.25, 4.0)
 

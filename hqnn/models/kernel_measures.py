@@ -5,8 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-MEASURES = ("kernel_alignment", "kernel_mean", "kernel_spread", "kernel_shot_noise")
-
 
 def alignment(kernel: Tensor, targets: Tensor) -> float:
     """The cosine of the centred matrices of the kernel and of the `targets`, (rows, columns).

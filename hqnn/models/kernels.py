@@ -8,30 +8,31 @@ import torch
 from torch import Tensor
 
 from hqnn.circuits.feature_maps import repeated
-from hqnn.config.kernels import KernelConfig
+from hqnn.config import load_config
+from hqnn.config.kernels import KERNEL_MEASURES, KernelConfig
 from hqnn.data import Split
 from hqnn.models.base import Blueprint
 from hqnn.models.fixed_blocks import OverlapBlock, ProjectionBlock
-from hqnn.models.kernel_measures import MEASURES, alignment, off_diagonal, shot_share
+from hqnn.models.kernel_measures import alignment, off_diagonal, shot_share
 from hqnn.models.measuring import MeasuringModel
 from hqnn.models.svm import SupportMachine, rbf_kernel
 
 
 class _QuantumKernel(MeasuringModel, SupportMachine):
     vectors: Tensor
-    measured: Tensor  # the `MEASURES` of the training rows' matrix
+    measured: Tensor  # the `KERNEL_MEASURES` of the training rows' matrix
 
     def __init__(self, blueprint: Blueprint[KernelConfig]) -> None:
         super().__init__(blueprint)
         self.setup = repeated(blueprint.circuit, blueprint.keys.repeats)
         self.register_buffer("vectors", torch.zeros(0, 0, dtype=torch.float64))
-        self.register_buffer("measured", torch.zeros(len(MEASURES), dtype=torch.float64))
+        self.register_buffer("measured", torch.zeros(len(KERNEL_MEASURES), dtype=torch.float64))
 
     def rows(self, features: Tensor) -> Tensor:
         return self.blueprint.keys.bandwidth * super().rows(features)
 
     def measures(self) -> dict[str, float]:
-        pairs = zip(MEASURES, self.measured.tolist(), strict=True)
+        pairs = zip(KERNEL_MEASURES, self.measured.tolist(), strict=True)
         return {name: value for name, value in pairs if not math.isnan(value)}
 
     def fit(self, train: Split, val: Split, **setting: Any) -> dict[str, Any]:
@@ -138,3 +139,18 @@ class ProjectedKernel(_QuantumKernel):
             measured=np.array([self._alignment(kernel, train), *off_diagonal(kernel), noise]),
         )
         return {"C": cost, "gamma": gamma}
+
+
+def fidelity_matrix(rows: Any, columns: Any = None, *, repeats: int = 1, **keys: Any) -> np.ndarray:
+    """The kernel of `rows`, (rows, features), with `columns` or with themselves, as it is measured.
+
+    `keys` are a trial's: `encoding`, `qubits`, `shots`, `backend` and `seed`. Features are not preprocessed.
+    """
+    from sklearn.metrics.pairwise import check_pairwise_arrays
+
+    config = load_config(keys | {"model": {"name": "fidelity_kernel", "repeats": repeats}})
+    left, right = map(
+        torch.tensor, check_pairwise_arrays(rows, columns, dtype=np.float64, accept_sparse=False)
+    )
+    block = OverlapBlock(repeated(config.circuit_setup, repeats), left.shape[1])
+    return block.overlaps(left, left if columns is None else right, config.seed).numpy().copy()

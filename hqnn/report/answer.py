@@ -6,6 +6,7 @@ from typing import Any
 
 from hqnn.analysis import Answer, Configuration, Design, Result, Role, estimate, statements
 from hqnn.report.blocks import Block, Command, Headline, Section, Table
+from hqnn.report.kernels import concentration_warnings
 from hqnn.report.view import View
 from hqnn.voting.summary import choice_statement
 from hqnn.wording import count
@@ -30,6 +31,7 @@ def _answer(view: View, found: Answer) -> Iterator[Block]:
     yield Headline(statements.headline(found))
     yield Headline(statements.verdict(found))
     yield from map(Headline, statements.warnings(found))
+    yield from concentration_warnings(view)
     yield from statements.basis(found)
     yield from _rivals(view, found)
     yield controls_table(found, view.suffix)

@@ -20,6 +20,7 @@ from hqnn.report.export import exports, file_stem, is_numeric
 from hqnn.report.folder import write_report_folder
 from hqnn.report.importance import importance_blocks
 from hqnn.report.inventory import reproduction_section, trials_section
+from hqnn.report.kernels import kernels_blocks
 from hqnn.report.noise import noise_blocks
 from hqnn.report.pareto import pareto_blocks
 from hqnn.report.plotting import report_style
@@ -35,6 +36,7 @@ _OF_EACH_PROBLEM: dict[str, Callable[[View], Iterable[Block]]] = {
     "What matters": importance_blocks,
     "Score against cost": pareto_blocks,
     "Circuit diagnostics": diagnostics_blocks,
+    "Kernels": kernels_blocks,
     "Ideal against noisy": noise_blocks,
     "Against the error rates": rates_blocks,
 }

@@ -11,11 +11,17 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import SVC
 
 from hqnn import HybridClassifier, HybridRegressor
+from hqnn.analysis import answer, read_design
 from hqnn.backends import overlaps
 from hqnn.config import load_config
 from hqnn.errors import UserError
 from hqnn.models import fixed_blocks
+from hqnn.models.kernels import fidelity_matrix
+from hqnn.report.answer import answer_section
+from hqnn.report.kernels import kernels_blocks
+from hqnn.report.view import View
 from hqnn.results import read_predictions, trial_dir
+from hqnn.results.mlflow.trials import trial_run
 from hqnn.training import complete_trial, fit, load_model, predict_scores, prepare_trial
 from hqnn.training.building import untrained_model
 from hqnn.training.controls import control_configs
@@ -78,8 +84,8 @@ def fidelities(gates, rows, columns, qubits=4):
 
 
 def gram(config, rows, columns=None):
-    block, rows = untrained_model(config).circuit, torch.tensor(rows)
-    return block.overlaps(rows, rows if columns is None else torch.tensor(columns), 0).numpy()
+    keys = {key: getattr(config, key) for key in ("encoding", "qubits", "shots", "backend")}
+    return fidelity_matrix(rows, columns, repeats=config.model.repeats, **keys)
 
 
 ROWS = np.random.default_rng(0).random((9, 4))
@@ -281,3 +287,44 @@ def test_keys_that_a_kernel_does_not_read_make_no_other_trial():
 def test_refusals(keys, message):
     with pytest.raises(UserError, match=message):
         prepare_trial(configured("fidelity_kernel", **keys))
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "advice"),
+    [
+        ({}, {}, None),
+        ({"bandwidth": 0.01}, {}, "all rows look alike"),
+        ({"bandwidth": 5}, {"qubits": 9, "data": IRIS | {"name": "wine"}}, "all rows look unrelated"),
+        ({"bandwidth": 0.02, "name": "projected_kernel"}, {"shots": 50}, "shot noise is"),
+    ],
+)
+def test_the_report_says_when_a_kernel_has_concentrated(model, keys, advice, tmp_path):
+    complete_trial(configured("fidelity_kernel", model, **keys), tmp_path / "study")
+    design = read_design(tmp_path / "study")
+    view = View(problem := design.problems[0])
+    *words, table = kernels_blocks(view)
+    opening = " ".join(
+        getattr(each, "text", "") for each in answer_section(design, {view: answer(problem)}).blocks
+    )
+    assert table.rows[0]["concentrated"] == ("yes" if advice else "no")
+    assert (advice or "No kernel has concentrated") in words[-1]
+    assert ("has concentrated" in opening) == bool(advice)
+
+
+def test_the_share_of_shot_noise_is_the_true_one():
+    data = {"name": "iris", "train": 90}
+    exact, drawn = (
+        fitted(configured("fidelity_kernel", {"C": 1, "bandwidth": 0.2}, data=data, shots=shots))[
+            0
+        ].measures()
+        for shots in ("exact", 20)
+    )
+    expected = 1 - (exact["kernel_spread"] / drawn["kernel_spread"]) ** 2
+    assert 0.2 < expected < 0.8 and drawn["kernel_shot_noise"] == pytest.approx(expected, abs=0.04)
+
+
+@pytest.mark.parametrize("name", MODELS[:2])
+def test_a_stored_kernel_stays_off_a_server(name, tmp_path):
+    record = complete_trial(configured(name), tmp_path)
+    sent = [trial_run(record, trial_dir(tmp_path, record.trial_id), {}, rows).files for rows in (False, True)]
+    assert ["weights.safetensors" in files for files in sent] == [False, True]

@@ -91,8 +91,8 @@ def scaling(_: list[int]) -> Rows:
         yield [topology, layer.facts()["simulation"], *cells, *ratios]
 
 
-def against_aer(layer: hqnn.QuantumLayer, inputs: torch.Tensor, methods: list[str], shots: int) -> list[str]:
-    """Aer runs `shots` for one input, less what its set-up takes. Its time for all is reckoned from that."""
+def against_aer(layer: hqnn.QuantumLayer, inputs: torch.Tensor, methods: dict[str, int]) -> list[str]:
+    """Each method runs its number of shots for one input. Less its set-up, that gives its time for all."""
     import wide_aer
 
     with torch.no_grad():
@@ -100,9 +100,9 @@ def against_aer(layer: hqnn.QuantumLayer, inputs: torch.Tensor, methods: list[st
         seconds = best_seconds(partial(layer, inputs), 0.4)
     circuit, noise = wide_aer.equivalent(layer, inputs[:1], RATE)
     times = {}
-    for method in methods:
+    for method, shots in methods.items():
         if method == "density matrix":  # whose time does not grow with the shots
-            times[method], _ = wide_aer.sample(circuit, noise, method, SHOTS)
+            times[method], _ = wide_aer.sample(circuit, noise, method, shots)
             continue
         (few, _), (more, z) = (wide_aer.sample(circuit, noise, method, count) for count in (1, shots + 1))
         times[method] = (more - few) / shots * SHOTS
@@ -114,7 +114,7 @@ def against_aer(layer: hqnn.QuantumLayer, inputs: torch.Tensor, methods: list[st
     return [
         layer.facts()["simulation"],
         milliseconds(seconds),
-        f"{theirs:,.0f} s, {best}",
+        f"{theirs:,.{int(theirs < 10)}f} s, {best}",
         f"{theirs / seconds:,.0f}×",
     ]
 
@@ -130,17 +130,19 @@ def shots(sizes: list[int]) -> Rows:
     yield ["1024 shots, batch 32", "Noise", "Method", "hqnn", "Aer", "Speed-up"]
     for topology, qubits, (name, backend) in product(TOPOLOGIES, sizes, noisy_backends().items()):
         layer, inputs = make_layer(topology, qubits, backend, SHOTS), torch.rand(BATCH, qubits) / 4
-        cells = against_aer(layer, inputs, ["matrix product state"], 3 if name == "fez" else 40)
+        cells = against_aer(layer, inputs, {"matrix product state": 3 if name == "fez" else 40})
         yield [f"{topology}, {qubits} qubits", name, *cells]
 
 
 def deep(_: list[int]) -> Rows:
     yield ["1024 shots, one input", "Noise", "Method", "hqnn", "Aer", "Speed-up"]
-    methods = ["statevector", "statevector, unfused", "statevector, branching"]
     for qubits, (name, backend) in product((12, 16), noisy_backends().items()):
         layer, inputs = make_layer("shifted", qubits, backend, SHOTS, 4), torch.rand(1, qubits) / 4
         count = {12: 32, 16: 4}[qubits] * (1 if name == "fez" else 8)
-        yield [f"{qubits} qubits, 4 layers", name, *against_aer(layer, inputs, methods, count)]
+        methods = dict.fromkeys(["statevector", "statevector, unfused"], count)
+        methods["statevector, branching"] = 8 * count if name == "fez" else SHOTS  # it gains from more shots
+        methods |= {"density matrix": SHOTS} if qubits == 12 else {}
+        yield [f"{qubits} qubits, 4 layers", name, *against_aer(layer, inputs, methods)]
 
 
 def ideal(sizes: list[int]) -> Rows:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hqnn.backends.interface import Shots
 from hqnn.backends.lowering import NoisyCircuit
-from hqnn.backends.memory import NARROWING
+from hqnn.backends.memory import NARROWING, usable_bytes
 from hqnn.backends.readings import Bitstrings
 from hqnn.engine.circuit import Wires
 from hqnn.engine.contraction.chain import Chain
@@ -19,14 +19,14 @@ from hqnn.engine.contraction.simulator import ContractionSimulator
 from hqnn.engine.density.batch import AngleTerms, Batch, LaneSimulator
 from hqnn.engine.density.network import Network, Sweep
 from hqnn.engine.density.operations import Channel
-from hqnn.engine.density.plan import Reading, count_outputs, plan_density, readings_of
+from hqnn.engine.density.plan import MOST_BITS, Reading, count_outputs, plan_density, readings_of
 from hqnn.engine.density.simulator import DensitySimulator
 from hqnn.engine.sampling import FEWEST_DRAWS, Draws, draw
 from hqnn.engine.trajectories.plan import TrajectoryPlan
 from hqnn.engine.trajectories.sampler import TrajectorySampler
 from hqnn.errors import UnsupportedCircuitError
 
-MOST_MIXED_QUBITS = 12
+MOST_MIXED_QUBITS = MOST_BITS // 2
 MOST_TRAJECTORY_QUBITS = 20
 _MOST_CUT_BITS, _MOST_DRAWING_CUT_BITS = 18, 14  # of the largest environment
 _MOST_CONTRACTED_OUTPUTS = 2**14
@@ -34,6 +34,7 @@ _DRAWING_LEAD_BITS = 1  # a cut must be this much smaller than a pure state to b
 _SMALL_BITS = 8  # no other method beats a mixed state of this size, so none is planned
 _OUTCOMES_AT_ONCE = 2**22
 _SECONDS_PER_OUTCOME = 3e-9
+_BYTES_TO_READ = 400  # eight shots, while they are turned into outputs
 # Shots always fill the lanes, and a small batch does not. The choice must not depend on the batch, though.
 _UNFILLED_LANES = 1.5
 
@@ -163,7 +164,7 @@ def _network(noisy: NoisyCircuit, misread: bool, absorbing: bool = False) -> Net
 
 def _mixed_state(network: Network, readings: list[Reading]) -> list[Exact]:
     plan = plan_density(network, readings)
-    fits = plan.bits <= 2 * MOST_MIXED_QUBITS
+    fits = plan.bits <= MOST_BITS
     return [Exact("mixed_state", plan.width, DensitySimulator(plan))] if fits else []
 
 
@@ -178,10 +179,15 @@ def _shot_by_shot(
     sampler: TrajectorySampler | ContractionSimulator, inputs: Inputs, shots: Shots
 ) -> Bitstrings:
     angles, shared, batched, which = inputs
+    vectors = -(-max(shots.total, FEWEST_DRAWS) // 8)
+    if (needed := vectors * (len(which) * sampler.n_measured + _BYTES_TO_READ)) > usable_bytes():
+        raise UnsupportedCircuitError(
+            f"shots={shots.total}: this circuit runs shot by shot, and the bits of {len(which)} inputs need "
+            f"{needed / 2**30:,.1f} GiB, more than this machine can spare. Use fewer shots."
+        )
     columns = np.hstack([np.tile(shared, (len(which), 1)), batched[which]], dtype=np.float64)
     broken = ~np.isfinite(columns.sum(1))
     columns[broken] = 0
     seeds = shots.rng.integers(2**64, size=len(which), dtype=np.uint64)
-    vectors = -(-max(shots.total, FEWEST_DRAWS) // 8)
     packed = sampler.sample(angles, columns, seeds, vectors)
     return Bitstrings(packed, shots.total, 8 * vectors - shots.total, broken)

@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from hqnn.backends.interface import Backend, Cost, Program, Run, Shots
+from hqnn.backends.loaded import MOST_LOADED_WIRES, LoadedProgram
 from hqnn.backends.memory import NARROWING, most_statevector_qubits
 from hqnn.backends.mixed import USUAL_SHOTS, MixedProgram
 from hqnn.backends.statevector import StatevectorProgram
@@ -33,9 +34,10 @@ class NativeBackend(Backend):
     name = "native"
     runs_channels = True
 
-    def prepare(self, circuit: Circuit) -> MixedProgram | StatevectorProgram | _WideProgram:
+    def prepare(self, circuit: Circuit) -> LoadedProgram | MixedProgram | StatevectorProgram | _WideProgram:
         if circuit.channels:
-            return MixedProgram(circuit)
+            is_loaded = circuit.prepared and circuit.n_wires <= MOST_LOADED_WIRES
+            return LoadedProgram(circuit) if is_loaded else MixedProgram(circuit)
         if circuit.n_wires <= _MOST_WIRES_OF_NARROW or len(circuit.prepared) > _MOST_PREPARED_BY_GATES:
             return StatevectorProgram(circuit, self.tensors)
         return _WideProgram(circuit, self.tensors)
@@ -47,6 +49,17 @@ class NativeBackend(Backend):
 def load_numba() -> None:
     """Numba fills its registries on the first call of any kernel. This makes that call."""
     Distinct(np.zeros((1, 1), np.float32))
+
+
+def _may_fit(circuit: Circuit) -> bool:
+    """Whether a few sample light cones are anywhere near small enough. Planning huge ones takes long."""
+    most = 2 * most_statevector_qubits()
+    if circuit.n_wires <= most or not circuit.measured:
+        return True
+    gates = merged(circuit.gates)
+    outputs = [*circuit.parities, *((wire,) for marginal in circuit.marginals for wire in marginal)]
+    cones = (light_cone(gates, [outputs[index]]) for index in (0, len(outputs) // 2, -1))
+    return all(len({wire for index in cone for wire in gates[index].wires}) <= most for cone in cones)
 
 
 class _WideProgram(Program):
@@ -61,7 +74,7 @@ class _WideProgram(Program):
         self._latest: Program | None = None
         self._cones: StatevectorProgram | None = None
         with suppress(UnsupportedCircuitError):
-            self._cones = StatevectorProgram(circuit, tensors)
+            self._cones = StatevectorProgram(circuit, tensors) if _may_fit(circuit) else None
         if self._cones is None and not (self._swept.methods.exact or self._swept.methods.sampled):
             raise self._refusal("")
 

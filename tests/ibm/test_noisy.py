@@ -13,6 +13,7 @@ from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 from qiskit_ibm_runtime import fake_provider
+from scipy.stats import chisquare
 
 from hqnn.backends.ibm.calibration import load_snapshot, snapshot_names
 from hqnn.backends.interface import Shots
@@ -307,3 +308,29 @@ def test_circuits_that_do_not_fit_are_refused(ring, name, n_wires, options, mess
 def test_bad_options_are_named(name, options, message):
     with pytest.raises(UserError, match=message):
         get_backend(name, **options)
+
+
+def test_contraction_and_trajectories_match_aer_on_a_heron(monkeypatch):
+    angles = iter(range(42))
+    layer = [*((wire, wire + 1) for wire in (0, 2, 4)), *((wire, wire + 1) for wire in (1, 3, 5))]
+    gates = []
+    for _ in range(3):
+        gates += [
+            Gate(name, (w,), Angle(batched=((next(angles), 1.0),))) for w in range(7) for name in ("RY", "RZ")
+        ]
+        gates += [Gate("CNOT", pair) for pair in layer]
+    circuit = Circuit(7, tuple(gates), 0, 42, parities=tuple((wire,) for wire in range(7)))
+    parameters = Parameters(
+        torch.zeros(0).double(), torch.tensor(np.random.default_rng(0).normal(size=(1, 42)))
+    )
+    program = get_backend("torino").prepare(circuit)
+    (expected,) = aer_distributions("torino", program.transpiled, parameters.batched)
+    signs = 1 - 2 * (np.arange(128)[:, None] >> np.arange(7)[::-1] & 1)
+    np.testing.assert_allclose(program.run(parameters, None, False).values[0], expected @ signs, atol=1e-9)
+    assert program.facts()["simulation"] == "contraction"
+
+    joint = get_backend("torino").prepare(all_outcomes(circuit))
+    shot_by_shot = [method for method in joint.methods.sampled if method.name == "trajectories"]
+    monkeypatch.setattr(joint.methods, "sampled", shot_by_shot)
+    (shares,) = joint.run(parameters, Shots(300_000, np.random.default_rng(0)), False).values.numpy()
+    assert chisquare(300_000 * shares, 300_000 * expected).pvalue > 1e-3

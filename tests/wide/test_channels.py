@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from hqnn.backends.interface import Shots
+from hqnn.backends.mixed import MixedProgram
 from hqnn.backends.registry import get_backend
 from hqnn.engine.circuit import Circuit, Noise, Parameters
 from hqnn.errors import UnsupportedCircuitError
@@ -23,13 +24,29 @@ def test_values_and_gradients_match_default_mixed(seed):
     torch.testing.assert_close(single, expected.float(), atol=3e-6, rtol=0)
 
 
-def test_channels_keep_their_places_after_prepared_amplitudes():
-    case = random_case(1, n_wires=3)
-    raw = torch.randn(3, 4, dtype=torch.complex128, generator=torch.Generator().manual_seed(0))
-    parameters = case.parameters._replace(amplitudes=raw / raw.norm(dim=1, keepdim=True))
-    case = case._replace(circuit=replace(case.circuit, prepared=(2, 0)), parameters=parameters)
-    run = NATIVE.prepare(case.circuit).run(parameters, None, True)
-    assert_agrees(run, on_default_mixed(case), parameters)
+@pytest.mark.parametrize(
+    ("build", "seed", "length", "prepared"),
+    [
+        (MixedProgram, 1, 30, (2, 0)),
+        *((NATIVE.prepare, seed, 3 * seed, (3, 0, 4, 1, 2)[: 1 + seed % 5]) for seed in range(1, 10)),
+    ],
+)
+def test_channels_after_amplitudes(build, seed, length, prepared):
+    case = random_case(seed, length=length)
+    raw = torch.randn(
+        3, 2 ** len(prepared), dtype=torch.complex128, generator=torch.Generator().manual_seed(0)
+    )
+    with torch.enable_grad():
+        state = raw.requires_grad_() / raw.norm(dim=1, keepdim=True)
+    parameters = case.parameters._replace(amplitudes=state)
+    case = case._replace(circuit=replace(case.circuit, prepared=prepared), parameters=parameters)
+    program, expected = build(case.circuit), on_default_mixed(case)
+    run = program.run(parameters, None, True)
+    found = torch.autograd.grad(state, raw, run.pullback(expected).amplitudes, retain_graph=True)
+    torch.testing.assert_close(found, torch.autograd.grad(expected, raw, expected, retain_graph=True))
+    assert_agrees(run, expected, parameters)
+    sampled = program.run(parameters, Shots(10**6, np.random.default_rng(0)), False).values
+    torch.testing.assert_close(sampled, expected, atol=5e-3, rtol=0)
 
 
 def test_a_row_does_not_depend_on_its_batch():

@@ -141,3 +141,9 @@ def test_a_layer_of_a_hundred_qubits_has_the_closed_form_values_and_gradients(to
     torch.testing.assert_close(found, expected, atol=0.09 if total else 1e-5, rtol=0)
     torch.testing.assert_close(*gradients, atol=0.02 if total else 1e-5, rtol=0)
     assert layer.facts() == {"simulation": "trajectories" if total else "mixed_state", "simulation_width": 2}
+
+
+def test_more_shots_than_memory_holds_are_refused_at_once():
+    _, circuit, parameters = layered_case("line", 60, 1, noisy=False)
+    with pytest.raises(UnsupportedCircuitError, match=r"shots=1000000000000: .* fewer shots"):
+        NATIVE.prepare(circuit).run(parameters, shots(10**12), False)

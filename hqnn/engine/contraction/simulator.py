@@ -23,7 +23,7 @@ class ContractionSimulator(LaneSimulator):
 
     def __init__(self, plan: ContractionPlan) -> None:
         super().__init__(count_outputs(plan.readings), plan.work * _SECONDS_PER_ENTRY)
-        self.plan = plan
+        self.plan, self.n_measured = plan, plan.n_drawn
 
     @cached_property
     def flat_plan(self) -> FlatPlan:
@@ -42,7 +42,7 @@ class ContractionSimulator(LaneSimulator):
 
     def sample(self, angles: AngleTerms, columns: np.ndarray, seeds: np.ndarray, vectors: int) -> np.ndarray:
         """For a plan that draws: eight shots to a byte, (batch, measured, vectors)."""
-        wires = self.plan.n_drawn
+        wires = self.n_measured
         bits, size = np.empty((len(columns), wires, vectors), np.uint8), self.scratch_vectors(False)
         at_once = max(_DRAWS_AT_ONCE // wires, 1)
 

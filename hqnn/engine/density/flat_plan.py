@@ -14,9 +14,9 @@ from hqnn.engine.density.tiling import TILE_BITS, Tiled, has_rotations
 from hqnn.engine.planning.bits import span
 
 EXCHANGE, MIX, TILES = range(END + 1, END + 4)  # the two forms of a joint, and a `Tiled`
-# Columns of `steps`. FIRST and COUNT index the rotations of a stretch, the steps of TILES, and else `pairs`.
-# A MIX has those of its transpose in Z and X. TILES have their inner bits in Z, and in X the end of the
-# steps that need a tape.
+# Columns of `steps`. FIRST and COUNT index the rotations of a stretch, the steps of TILES, the columns of a
+# LOAD, and else `pairs`. A MIX has those of its transpose in Z and X. TILES have their inner bits in Z, and
+# in X the end of the steps that need a tape.
 KIND, MASK, Z, X, FIRST, COUNT, LINK, TAPE = range(8)
 COLUMNS = TAPE + 1
 
@@ -117,7 +117,7 @@ class _Tables:
             entries = bits[0] + span(bits[:0:-1])
             pairs = np.column_stack([entries, what + np.arange(len(entries))])
             return READ, 0, 0, 0, *self._add(_Table(pairs, np.ones(len(pairs)), len(pairs))), 0
-        return kind, mask, *(bits or (0, 0)), 0, 0, 0
+        return kind, mask, *(bits or (0, 0)), what, 0, 0
 
     def _add(self, table: _Table) -> tuple[int, int]:
         self.pairs.append(table.pairs)

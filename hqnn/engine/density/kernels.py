@@ -22,7 +22,7 @@ from hqnn.engine.density.flat_plan import (
     X,
     Z,
 )
-from hqnn.engine.density.plan import FOLD, JOIN, LEAVE, READ, STRETCH
+from hqnn.engine.density.plan import FOLD, JOIN, LEAVE, LOAD, READ, STRETCH
 from hqnn.engine.density.stretches import MATRIX, PER_ROTATION, multiply_out, pass_on_slope
 from hqnn.engine.density.tiling import TILE_BITS
 from hqnn.engine.jit import kernel, routine
@@ -63,6 +63,8 @@ def _evolve(
             return index
         elif kind == FOLD:
             passes.move(state, mask, z + x, z)
+        elif kind == LOAD:
+            passes.copy(advance(columns, first), state, mask + 1)
         elif kind == READ and not record:
             for pair in range(first, first + count):
                 store(outputs, pairs[2 * pair + 1], load(state, pairs[2 * pair]))
@@ -100,6 +102,10 @@ def _go_back(
             return index + 1
         elif kind == FOLD:
             passes.move(adjoint, mask, z, z + x)
+        elif kind == LOAD:
+            for entry in range(mask + 1):
+                store(out, first + entry, load(out, first + entry) + load(adjoint, entry))
+            clear(adjoint, mask + 1)
         elif kind == READ:
             for pair in range(first, first + count):
                 entry = pairs[2 * pair]

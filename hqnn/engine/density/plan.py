@@ -14,9 +14,10 @@ from typing import NamedTuple
 from hqnn.engine.circuit import Wires
 from hqnn.engine.density.network import Joint, Network, Stretch, Sweep
 
-JOIN, STRETCH, LEAVE, JOINT, READ, FOLD, END = range(7)
+JOIN, STRETCH, LEAVE, JOINT, READ, FOLD, LOAD, END = range(8)
 
 _STEP_WORK, _ROTATION_WORK = 30, 50  # what takes as long as that many entries of a state
+MOST_BITS = 24  # of a state that can be run
 _NARROW_BITS = 10  # light cones cannot beat a sweep that is no wider
 
 
@@ -28,6 +29,16 @@ class Reading(NamedTuple):
     is_marginal: bool
 
 
+class Loaded(NamedTuple):
+    """Qubits that start in a given state. Its entries are the parameters' columns from `column` on.
+
+    Their index holds all X bits above all Z bits, each with the first qubit most significant.
+    """
+
+    qubits: Wires = ()
+    column: int = 0
+
+
 class Step(NamedTuple):
     """By `kind`:
 
@@ -35,6 +46,7 @@ class Step(NamedTuple):
     JOINT: the joint `what`, on the Z and X `bits` of its first qubit and then of its second.
     READ: output `what` is the entry `bits[0]`, and the next ones add each subset of the other `bits`.
     FOLD: two Z bits that are only ever read together become the first of them.
+    LOAD: the entries up to `mask` are the columns from `what` on.
     END: the state is done with, and the next step finds only ⟨I⟩ = 1.
     """
 
@@ -69,9 +81,9 @@ def count_outputs(readings: Sequence[Reading]) -> int:
     return sum(2 ** len(each.qubits) if each.is_marginal else 1 for each in readings)
 
 
-def plan_density(network: Network, readings: list[Reading]) -> DensityPlan:
+def plan_density(network: Network, readings: list[Reading], loaded: Loaded | None = None) -> DensityPlan:
     """One sweep for all outputs, or one for each light cone where that is cheaper."""
-    together = _Layout(network, readings).plan
+    together = _Layout(network, readings, loaded).plan
     if together.bits <= _NARROW_BITS or len(readings) == 1:
         return together
     by_first = defaultdict(list)
@@ -80,9 +92,9 @@ def plan_density(network: Network, readings: list[Reading]) -> DensityPlan:
     groups = list(by_first.values()) if len(by_first) > 1 else [[reading] for reading in readings]
     plans, work = [], 0
     for group in groups:
-        plans.append(plan_density(network, group))
+        plans.append(plan_density(network, group, loaded))
         work += plans[-1].work
-        if work >= together.work:
+        if work >= together.work or plans[-1].bits > MOST_BITS:
             return together
     steps = [step for plan in plans for step in plan.steps]
     return DensityPlan(steps, readings, max(p.bits for p in plans), max(p.width for p in plans), work)
@@ -91,7 +103,7 @@ def plan_density(network: Network, readings: list[Reading]) -> DensityPlan:
 class _Layout:
     """Follows one sweep, and gives its qubits their bits."""
 
-    def __init__(self, network: Network, readings: list[Reading]) -> None:
+    def __init__(self, network: Network, readings: list[Reading], loaded: Loaded | None) -> None:
         self._steps: list[Step] = []
         self._alive = self._used = 0
         self._bits: dict[int, tuple[int, int]] = {}
@@ -101,22 +113,39 @@ class _Layout:
         for reading in readings:
             for qubit in reading.qubits:
                 self._readers[qubit].add(reading)
-        self._steps += [Step(READ, 0, (0,), reading.column) for reading in readings if not reading.qubits]
         sweep = Sweep(network, sorted(self._readers))
+        if loaded:
+            self._load(loaded, sweep)
+        self._steps += [Step(READ, 0, (0,), reading.column) for reading in readings if not reading.qubits]
+        apart = [qubit for qubit in sweep.alone if qubit not in self._bits]
+        for qubit in sorted(self._bits.keys() & sweep.alone):
+            self._leave(network.last_stretch(qubit))
+            self._finish(qubit)
         self._follow(sweep)
-        for qubit in sweep.alone:
+        for qubit in apart:
             self._join(network.last_stretch(qubit))
             self._finish(qubit)
         steps = [*self._steps, Step(END)]
         work = sum(step.work for step in steps)
-        self.plan = DensityPlan(steps, readings, self._used.bit_length(), sweep.width, work)
+        width = max(sweep.width, -(-self._used.bit_length() // 2)) if loaded else sweep.width
+        self.plan = DensityPlan(steps, readings, self._used.bit_length(), width, work)
+
+    def _load(self, loaded: Loaded, sweep: Sweep) -> None:
+        count = len(loaded.qubits)
+        self._used = 4**count - 1
+        self._steps.append(Step(LOAD, self._used, (), loaded.column))
+        needed = {*sweep.alone, *(qubit for visit in sweep.visits for qubit in visit.joining)}
+        for place, qubit in enumerate(reversed(loaded.qubits)):
+            if qubit in needed:
+                self._bits[qubit] = 1 << place, 1 << count + place
+                self._alive += sum(self._bits[qubit])
 
     def _follow(self, sweep: Sweep) -> None:
         early = _early_stretches(sweep)
         done = {stretch for stretches in early.values() for stretch in stretches}
-        for joint, joining, leaving, _ in sweep.visits:
-            for stretch in sorted(joint.before, key=lambda stretch: stretch.qubit in joining):
-                if stretch.qubit in joining:
+        for joint, _, leaving, _ in sweep.visits:
+            for stretch in sorted(joint.before, key=lambda stretch: stretch.qubit not in self._bits):
+                if stretch.qubit not in self._bits:
                     self._join(stretch)
                 elif stretch not in done:
                     self._apply(stretch)

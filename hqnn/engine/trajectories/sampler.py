@@ -17,7 +17,7 @@ _SECONDS_PER_CALL = 0.5  # between calls, Ctrl-C is heard
 
 class TrajectorySampler:
     def __init__(self, plan: TrajectoryPlan) -> None:
-        self.plan = plan
+        self.plan, self.n_measured = plan, len(plan.sweep.measured)
         self.seconds_per_input = len(plan.sweep.visits) * _SECONDS_PER_JOINT
         self.seconds_per_shot = plan.work * _SECONDS_PER_AMPLITUDE
         self.bytes = VECTOR_BYTES * (kernels.SPARE_VECTORS + (2 << plan.width))
@@ -29,13 +29,13 @@ class TrajectorySampler:
     def sample(self, angles: AngleTerms, columns: np.ndarray, seeds: np.ndarray, vectors: int) -> np.ndarray:
         """Eight shots to a byte, (batch, measured, vectors), from finite `columns`, (batch, parameters)."""
         flat, seconds = self._flat_plan, self.seconds_per_shot * kernels.LANES
-        bits = np.empty((len(columns), len(self.plan.sweep.measured), vectors), np.uint8)
+        bits = np.empty((len(columns), self.n_measured, vectors), np.uint8)
         terms = angles.by_dtype[np.dtype(np.float64)]
         at_once = max(int(_SECONDS_PER_CALL / seconds), 1)
 
         def work(start: int, stop: int) -> None:
             scratch, own = np.empty(self.bytes // 4, np.float32), (*flat[:-1], flat.kraus.copy())
-            space = kernels.workspace(len(flat.blocks), len(flat.channels), bits.shape[1])
+            space = kernels.workspace(len(flat.blocks), len(flat.channels), self.n_measured)
             for first in range(start, stop, at_once):
                 kernels.run_shots(
                     scratch, own, space, terms, columns, seeds, bits, first, min(first + at_once, stop)

@@ -84,7 +84,8 @@ class Methods:
             if chain.bits <= min([_MOST_CUT_BITS, *(2 * option.width for option in options)]):
                 plan = ContractionPlan(chain).read(self._readings)
                 options.append(Exact("contraction", chain.width, ContractionSimulator(plan)))
-        return min(options, key=lambda option: option.simulator.seconds, default=None)
+        fitting = (option for option in options if option.simulator.memory_bytes(False) <= usable_bytes())
+        return min(fitting, key=lambda option: option.simulator.seconds, default=None)
 
     @cached_property
     def sampled(self) -> list[Sampled]:
@@ -110,7 +111,7 @@ class Methods:
             drawing = ContractionSimulator(ContractionPlan(chain).draw(measured))
             size, shoot = drawing.memory_bytes(False), partial(_shot_by_shot, drawing)
             options.append(Sampled("contraction", chain.width, 0, drawing.seconds, size, shoot))
-        return options
+        return [option for option in options if option.bytes <= usable_bytes()]
 
     @cached_property
     def _trajectories(self) -> TrajectoryPlan:

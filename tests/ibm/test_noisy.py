@@ -333,4 +333,4 @@ def test_contraction_and_trajectories_match_aer_on_a_heron(monkeypatch):
     shot_by_shot = [method for method in joint.methods.sampled if method.name == "trajectories"]
     monkeypatch.setattr(joint.methods, "sampled", shot_by_shot)
     (shares,) = joint.run(parameters, Shots(300_000, np.random.default_rng(0)), False).values.numpy()
-    assert chisquare(300_000 * shares, 300_000 * expected).pvalue > 1e-3
+    assert chisquare(300_000 * shares, 300_000 * expected / expected.sum()).pvalue > 1e-3

@@ -85,7 +85,7 @@ def _table(display: Display, problem: Problem, title: str, shown: Sequence[Confi
             *key_cells(its_params, keys),
             metric.show(each.validation),
             metric.show(mean(each, metric.column("test"))),
-            f"{mean(each, 'train_seconds'):.2f}",
+            f"{mean(each, 'train_seconds'):.3f}",
             f"{mean(each, 'circuit_executions'):,.0f}",
             str(len(each.complete)) if is_mean else each.complete[0].record.trial_id,
         ]

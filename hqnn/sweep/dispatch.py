@@ -16,7 +16,7 @@ from hqnn.results import TrialRecord, read_trial, trial_dir, write_trial
 from hqnn.results.compact import Compactor
 from hqnn.results.files import StorageError
 from hqnn.sweep.running.inline import InlineWorker
-from hqnn.sweep.running.messages import Call, Decision, Epoch, Failed, Lost, PlannedTrial, Returned
+from hqnn.sweep.running.messages import Call, Decision, Failed, Lost, PlannedTrial, Returned, Scores
 from hqnn.sweep.running.workers import Worker, wait_for_any
 from hqnn.sweep.scheduling.pruning import Pruning
 from hqnn.sweep.scheduling.schedule import Schedule
@@ -60,7 +60,7 @@ class Dispatcher:
 
     def run(self) -> None:
         for inline in (worker for worker in self.workers if isinstance(worker, InlineWorker)):
-            inline.on_epoch = partial(self._handle, inline)
+            inline.on_epochs = partial(self._handle, inline)
         while self._busy or self._has_work():
             for worker in list(self.workers):
                 for message in worker.receive():
@@ -110,13 +110,14 @@ class Dispatcher:
             return
         work = self._busy[worker]
         trial, started = work.trials[0], work.started
-        if isinstance(message, Epoch):
-            if message.number > self._reached.get(trial.trial_id, 0):  # a model may have had to start again
-                self._reached[trial.trial_id] = message.number
+        if isinstance(message, Scores):
+            latest = max(message.by_epoch)
+            if latest > self._reached.get(trial.trial_id, 0):  # a model may have had to start again
+                self._reached[trial.trial_id] = latest
                 self._losses.pop(trial.trial_id, None)
-            self.progress.advance_within(trial, message.number)
+            self.progress.advance_within(trial, latest)
             if self.pruning and self._may_prune(trial):
-                worker.send(Decision(self.pruning.should_prune(trial, message.number, message.score)))
+                worker.send(Decision(trial.trial_id, self.pruning.last_epoch(trial, message.by_epoch)))
             return
         work.trials.popleft()
         work.started = time.time()

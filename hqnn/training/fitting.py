@@ -22,7 +22,7 @@ from hqnn.training.loop import Progress, Trainer
 from hqnn.training.runtime import executions, repeatable_threads
 from hqnn.training.steps import weights_of
 
-OnEpoch = Callable[[int, dict[str, float]], bool | None]
+OnEpochs = Callable[[dict[int, dict[str, float]]], int | None]
 
 NETWORK_SETTINGS = tuple(
     {"lr": lr, "weight_decay": decay} for decay, lr in product((0.0, 1e-3, 1e-4, 1e-2), (0.01, 0.03, 0.003))
@@ -59,20 +59,20 @@ def fit(
     val: Split,
     *,
     threads: int | None = None,
-    on_epoch: OnEpoch | None = None,
+    on_epochs: OnEpochs | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Progress:
     """Train `model` in place, as the `resolved` config says.
 
-    `on_epoch(epoch, metrics)` is called after each epoch with a validation pass, counted from 1, and
-    again for those of a checkpoint. Returning True stops training. Tuned models are never stopped.
+    `on_epochs` gets the metrics of newly validated epochs by their number, counted from 1, and again those of
+    a checkpoint. Returning one of the numbers prunes the model after it. Tuned models are never pruned.
     """
     metric, train, val = METRICS[config.metric], weighted(config, train), weighted(config, val)
     with repeatable_threads(threads):
         if isinstance(model, FittedModel):
             return _tune_fitted(model, model.settings[: config.tuning], metric, train, val)
         if not config.is_tuned:
-            return _train(Trainer(model, config.trainer, metric, train, val), on_epoch, checkpoint)
+            return _train(Trainer(model, config.trainer, metric, train, val), on_epochs, checkpoint)
         start = weights_of(model)
 
         def attempt(setting: dict[str, Any]) -> Progress:
@@ -85,7 +85,7 @@ def fit(
 
 
 def _train(
-    trainer: Trainer, on_epoch: OnEpoch | None = None, checkpoint: Checkpoint | None = None
+    trainer: Trainer, on_epochs: OnEpochs | None = None, checkpoint: Checkpoint | None = None
 ) -> Progress:
     trainer.steps.warm_up()
     if checkpoint:
@@ -96,10 +96,11 @@ def _train(
             trainer.run_epochs(saving.MIN_SECONDS_BETWEEN_SAVES)
             if checkpoint:
                 checkpoint.save(trainer)
-        metrics, told = progress.epochs[told], told + 1
-        wants_stop = on_epoch and "val_loss" in metrics and on_epoch(told, dict(metrics))
-        if wants_stop and not (stopping.is_over and told == stopping.done):
-            progress.prune_after(told)
+        fresh, told = enumerate(progress.epochs[told:], told + 1), stopping.done
+        validated = {epoch: dict(metrics) for epoch, metrics in fresh if "val_loss" in metrics}
+        last = on_epochs(validated) if on_epochs and validated else None
+        if last and not (stopping.is_over and last == stopping.done):
+            progress.prune_after(last)
             return progress
     trainer.finish()
     return progress

@@ -30,7 +30,7 @@ from hqnn.task import METRICS, constant_scores
 from hqnn.training.building import new_model, on_backend, untrained_model
 from hqnn.training.checkpoint import Checkpoint
 from hqnn.training.evaluation import Judge, model_outputs
-from hqnn.training.fitting import OnEpoch, fit, weighted
+from hqnn.training.fitting import OnEpochs, fit, weighted
 from hqnn.training.own_files import keep_code
 from hqnn.training.preparation import DIAGNOSTICS, TRAINING, PreparedTrial, missing_evaluations, prepare_trial
 from hqnn.training.runtime import executions, own_code, quantum_layers, repeatable_threads
@@ -48,12 +48,12 @@ def complete_trial(
     study_dir: Path | str,
     *,
     threads: int | None = None,
-    on_epoch: OnEpoch | None = None,
+    on_epochs: OnEpochs | None = None,
     trial_id: str | None = None,
 ) -> TrialRecord:
     """Do what the trial's folder still lacks: train, from the last saved epoch, then evaluate.
 
-    `on_epoch(epoch, metrics)` prunes the trial by returning True. A failure raises, and is the caller's
+    `on_epochs` may prune the trial, as in `fit`. A failure raises, and is the caller's
     to record. Given the `trial_id` that was planned, it raises `ChangedError` and writes nothing if the data
     or the code has changed since.
     """
@@ -66,7 +66,7 @@ def complete_trial(
     record = find_trial(trial_dir(study_dir, prepared.trial_id), "complete")
     if not record or TRAINING in missing_evaluations(prepared, record):
         with own_code(prepared.config, prepared.code.files) as read:
-            record = _train(prepared, read, study_dir, threads, on_epoch)
+            record = _train(prepared, read, study_dir, threads, on_epochs)
     if record.state == "complete":
         for name in missing_evaluations(prepared, record):
             if name != TRAINING:
@@ -75,7 +75,7 @@ def complete_trial(
 
 
 def _train(
-    prepared: PreparedTrial, read: UserFiles, study_dir: Path, threads: int | None, on_epoch: OnEpoch | None
+    prepared: PreparedTrial, read: UserFiles, study_dir: Path, threads: int | None, on_epochs: OnEpochs | None
 ) -> TrialRecord:
     started, config = time.time(), prepared.config
     splits = prepared.splits()
@@ -83,7 +83,7 @@ def _train(
     _share_traces(model, prepared)
     checkpoint = Checkpoint(study_dir, prepared.trial_id, read if references(config) else None)
     progress = fit(
-        model, config, splits.train, splits.val, threads=threads, on_epoch=on_epoch, checkpoint=checkpoint
+        model, config, splits.train, splits.val, threads=threads, on_epochs=on_epochs, checkpoint=checkpoint
     )
 
     metrics = {"train_seconds": progress.seconds, "train_cpu_seconds": progress.cpu_seconds}

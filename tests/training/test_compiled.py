@@ -206,9 +206,11 @@ def test_a_trial_that_ran_ahead_is_pruned_and_fails_where_a_slow_one_does(tmp_pa
     def endings():
         told = []
         with pytest.raises(DivergedError) as failure:
-            complete_trial(config, tmp_path, on_epoch=lambda epoch, _: told.append(epoch))
-        pruned = complete_trial(config, tmp_path, on_epoch=lambda epoch, _: epoch == told[-1])
-        early = complete_trial(configured(trainer={"epochs": 50}), tmp_path, on_epoch=lambda at, _: at == 4)
+            complete_trial(config, tmp_path, on_epochs=told.extend)
+        pruned = complete_trial(config, tmp_path, on_epochs=lambda epochs: told[-1] * (told[-1] in epochs))
+        early = complete_trial(
+            configured(trainer={"epochs": 50}), tmp_path, on_epochs=lambda at: 4 * (4 in at)
+        )
         return str(failure.value), told, pruned.epochs, early.epochs, early.metrics["circuit_executions"]
 
     ahead = endings()

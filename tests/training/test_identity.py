@@ -185,9 +185,9 @@ def test_an_edit_during_training_is_never_recorded_under_the_old_id(tiny, is_lat
     whole = complete_trial(config, "whole")
     if is_late:
         with pytest.raises(ChangedError, match=r"knobs\.py"):
-            complete_trial(config, "study", on_epoch=lambda *_: write("knobs.py", "GAIN = 2"))
+            complete_trial(config, "study", on_epochs=lambda *_: write("knobs.py", "GAIN = 2"))
     else:
-        record = complete_trial(config, "study", on_epoch=lambda *_: write("knobs.py", "GAIN = 2"))
+        record = complete_trial(config, "study", on_epochs=lambda *_: write("knobs.py", "GAIN = 2"))
         assert (record.trial_id, record.epochs) == (whole.trial_id, whole.epochs)
 
 
@@ -244,7 +244,7 @@ def test_own_state_and_randomness_survive_an_interruption(tiny, monkeypatch, gai
     config = tiny(model=MODEL)
     whole = complete_trial(config, "whole")
     with pytest.raises(ZeroDivisionError):
-        complete_trial(config, "study", on_epoch=lambda epoch, _: not 1 / (epoch - 2))
+        complete_trial(config, "study", on_epochs=lambda epochs: not 1 / (max(epochs) - 2))
     random.random(), np.random.random()  # noqa: NPY002
     states = pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
     again = complete_trial(config, "study")
@@ -257,7 +257,7 @@ def test_an_own_circuit_resumes(tiny, monkeypatch):
     write("mine.py", CIRCUIT)
     config = tiny(model="vqc", circuit={"function": "mine.py:turns"}, shots=20)
     with pytest.raises(ZeroDivisionError):
-        complete_trial(config, "study", on_epoch=lambda epoch, _: not 1 / (epoch - 2))
+        complete_trial(config, "study", on_epochs=lambda epochs: not 1 / (max(epochs) - 2))
     again = complete_trial(config, "study")
     assert (again.epochs, again.facts["resumed_after_epoch"]) == (complete_trial(config, "whole").epochs, 2)
 

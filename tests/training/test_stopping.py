@@ -100,10 +100,11 @@ def test_the_model_ends_with_the_weights_of_its_best_epoch(monkeypatch):
     splits, seen = prepared.splits(), {}
     model = new_model(prepared.config, splits.train.features.shape[1:], splits.task)
 
-    def watch(epoch, metrics):
+    def watch(epochs):
+        ((epoch, metrics),) = epochs.items()
         seen[epoch] = metrics["val_loss"], weights_of(model)
 
-    progress = fit(model, prepared.config, splits.train, splits.val, on_epoch=watch)
+    progress = fit(model, prepared.config, splits.train, splits.val, on_epochs=watch)
     best = min(seen, key=lambda epoch: seen[epoch][0])
     assert 1 < best == progress.facts["best_epoch"] < len(seen)
     torch.testing.assert_close(model.state_dict(), seen[best][1], rtol=0, atol=0)
@@ -127,13 +128,13 @@ def test_a_resumed_trial_equals_an_uninterrupted_one(tmp_path, monkeypatch, eval
     # Before the best epoch, after the last slowing, and with nothing left to train.
     for stop_after in (2, len(whole.epochs) - 2, len(whole.epochs)):
 
-        def interrupt(epoch, _, stop_after=stop_after):
-            if epoch == stop_after:
+        def interrupt(epochs, stop_after=stop_after):
+            if stop_after in epochs:
                 raise KeyboardInterrupt
 
         study = tmp_path / f"after-{stop_after}"
         with pytest.raises(KeyboardInterrupt):
-            complete_trial(config, study, on_epoch=interrupt)
+            complete_trial(config, study, on_epochs=interrupt)
         resumed = complete_trial(config, study)
         found = read_predictions(trial_dir(study, resumed.trial_id))
 

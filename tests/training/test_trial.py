@@ -67,12 +67,12 @@ def test_an_interrupted_trial_resumes_to_the_same_bits(tiny, tmp_path, monkeypat
     config = tiny(shots=20, trainer={"schedule": "cosine"})
     whole = complete_trial(config, tmp_path / "whole", threads=2)
 
-    def interrupt(epoch, _):
-        if epoch == stop_after:
+    def interrupt(epochs):
+        if stop_after in epochs:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        complete_trial(config, tmp_path, on_epoch=interrupt)
+        complete_trial(config, tmp_path, on_epochs=interrupt)
     torch.manual_seed(5)
     before = torch.get_rng_state()
     resumed = complete_trial(config, tmp_path, threads=1)
@@ -96,7 +96,7 @@ def test_a_damaged_checkpoint_starts_the_trial_afresh(tiny, tmp_path):
 
 def test_a_pruned_trial_never_sees_the_test_split(tiny, tmp_path):
     config = tiny(model="linear", trainer={"epochs": 6, "eval_every": 2})
-    record = complete_trial(config, tmp_path, on_epoch=lambda epoch, _: True)
+    record = complete_trial(config, tmp_path, on_epochs=min)
     assert (record.state, len(record.epochs)) == ("pruned", 2)
     assert "val_accuracy" in record.metrics and "test_accuracy" not in record.metrics
     assert complete_trial(config, tmp_path).state == "complete"
@@ -115,7 +115,7 @@ def test_evaluations_are_added_without_training_again(tiny, tmp_path):
     assert prepared.trial_id == first.trial_id
     assert missing_evaluations(prepared, first) == ["default_qubit", "lima", "diagnostics"]
 
-    complete_trial(later, tmp_path, on_epoch=lambda *_: pytest.fail("trained again"))
+    complete_trial(later, tmp_path, on_epochs=lambda *_: pytest.fail("trained again"))
     folder = trial_dir(tmp_path, first.trial_id)
     record = read_trial(folder)
     assert not missing_evaluations(prepared, record)
@@ -130,7 +130,7 @@ def test_each_set_of_an_evaluations_options_is_a_condition_of_one_trial(tiny, tm
     first = complete_trial(tiny(eval_backend="lima", backend={"noise": 30}), tmp_path)
     for options in ({}, {"noise": 0}, {"noise": 30, "mitigate_readout": True}):
         config = tiny(eval_backend="lima", backend=options)
-        record = complete_trial(config, tmp_path, on_epoch=lambda *_: pytest.fail("trained again"))
+        record = complete_trial(config, tmp_path, on_epochs=lambda *_: pytest.fail("trained again"))
     folder, labels = (
         trial_dir(tmp_path, first.trial_id),
         ["lima", "lima_x0", "lima_x30", "lima_x30_mitigate_readout"],
@@ -163,7 +163,7 @@ def test_training_keeps_the_best_epoch_and_resumes_to_it(tiny, tmp_path, monkeyp
     assert metrics.log_loss(val.labels, kept) == pytest.approx(min(losses), rel=1e-4)
 
     with pytest.raises(ZeroDivisionError):
-        complete_trial(config, tmp_path, on_epoch=lambda epoch, _: not 1 / (epoch + 1 - len(losses)))
+        complete_trial(config, tmp_path, on_epochs=lambda epochs: not 1 / (max(epochs) + 1 - len(losses)))
     resumed = complete_trial(config, tmp_path)
     assert (resumed.epochs, resumed.facts["resumed_after_epoch"]) == (whole.epochs, len(losses) - 1)
     np.testing.assert_array_equal(scores(tmp_path, resumed), scores(tmp_path / "whole", whole))

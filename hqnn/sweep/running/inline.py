@@ -4,12 +4,12 @@ import bdb
 from collections.abc import Callable
 from typing import Any
 
-from hqnn.sweep.running.messages import Call, Calls, Decision, Epoch, Failed
+from hqnn.sweep.running.messages import Call, Calls, Decision, Failed, Scores
 from hqnn.sweep.running.workers import Worker
 
 
 class InlineWorker(Worker):
-    """A call has ended when `send` returns, so its epochs go to `on_epoch` as they come.
+    """A call has ended when `send` returns, so its epochs go to `on_epochs` as they come.
 
     `errors` are the exceptions that calls raised, for a debugger to go back to.
     """
@@ -20,15 +20,15 @@ class InlineWorker(Worker):
     def __init__(self) -> None:
         from hqnn.sweep.running.requests import Requests
 
-        self.on_epoch: Callable[[Epoch], None] = lambda _: None
+        self.on_epochs: Callable[[Scores], None] = lambda _: None
         self.errors: list[BaseException] = []
         self._requests = Requests(self._report)
         self._replies: list[Any] = []
-        self._decision = Decision(prune=False)
+        self._decision = Decision("", None)
 
-    def _report(self, epoch: Epoch, waits: bool) -> bool:
-        self.on_epoch(epoch)
-        return waits and self._decision.prune
+    def _report(self, scores: Scores, waits: bool) -> int | None:
+        self.on_epochs(scores)
+        return self._decision.prune_after if waits else None
 
     def send(self, message: Calls | Decision) -> None:
         if isinstance(message, Decision):

@@ -61,16 +61,17 @@ Calls = tuple[Call, ...]  # sent at once and answered one by one, so that a work
 
 
 @dataclass(frozen=True)
-class Epoch:
-    """A trial's progress, and its validation `score`. If it may be pruned, it waits for a `Decision`."""
+class Scores:
+    """A trial's latest validation scores, by epoch. If it may be pruned, it waits for a `Decision`."""
 
-    number: int
-    score: float | None
+    trial_id: str
+    by_epoch: dict[int, float | None]
 
 
 @dataclass(frozen=True)
 class Decision:
-    prune: bool
+    trial_id: str
+    prune_after: int | None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from hqnn.config import TrialConfig
 from hqnn.errors import UserError
 from hqnn.results import TrialRecord, find_trial, trial_dir
-from hqnn.sweep.running.messages import Call, Epoch, Failed, PlannedTrial, Returned
+from hqnn.sweep.running.messages import Call, Failed, PlannedTrial, Returned, Scores
 from hqnn.training import complete_trial, missing_evaluations, prepare_trial
 from hqnn.training.controls import control_configs
 from hqnn.training.costs import machine_slowness
@@ -21,9 +21,12 @@ _SECONDS_BETWEEN_REPORTS = 0.05  # of progress alone; an epoch can take microsec
 def serve(connection: Connection) -> None:
     """Answer calls until the parent hangs up."""
 
-    def report(epoch: Epoch, waits: bool) -> bool:
-        connection.send(epoch)
-        return waits and connection.recv().prune
+    def report(scores: Scores, waits: bool) -> int | None:
+        connection.send(scores)
+        while waits:  # a verdict may have been meant for a process that died
+            if (decision := connection.recv()).trial_id == scores.trial_id:
+                return decision.prune_after
+        return None
 
     def reply(call: Call) -> Returned | Failed:
         try:
@@ -42,9 +45,9 @@ def serve(connection: Connection) -> None:
 
 
 class Requests:
-    """`report(epoch, waits)` passes an epoch on and, if it waits for a verdict, says whether to stop."""
+    """`report(scores, waits)` passes them on and, if it waits for a verdict, gives the last epoch."""
 
-    def __init__(self, report: Callable[[Epoch, bool], bool]) -> None:
+    def __init__(self, report: Callable[[Scores, bool], int | None]) -> None:
         self._report = report
 
     def answer(self, call: Call) -> Returned:
@@ -77,16 +80,18 @@ class Requests:
     def train(self, trial: PlannedTrial, study_dir: Path, threads: int, may_prune: bool) -> TrialRecord:
         column, reported = trial.metric.column("val"), time.monotonic()
 
-        def on_epoch(epoch: int, metrics: dict[str, float]) -> bool:
+        def on_epochs(epochs: dict[int, dict[str, float]]) -> int | None:
             nonlocal reported
             if not may_prune and time.monotonic() - reported < _SECONDS_BETWEEN_REPORTS:
-                return False
+                return None
             reported = time.monotonic()
-            return self._report(Epoch(epoch, metrics.get(column)), may_prune)
+            return self._report(
+                Scores(trial.trial_id, {epoch: each.get(column) for epoch, each in epochs.items()}), may_prune
+            )
 
         for config in trial.configs:
             record = complete_trial(
-                config, study_dir, threads=threads, on_epoch=on_epoch, trial_id=trial.trial_id
+                config, study_dir, threads=threads, on_epochs=on_epochs, trial_id=trial.trial_id
             )
             if record.state != "complete":
                 break

@@ -32,6 +32,12 @@ class Pruning:
         self._is_pruned: dict[Hashable, bool] = {}
         self._cut_short: dict[Hashable, list[PlannedTrial]] = {}
 
+    def last_epoch(self, trial: PlannedTrial, scores: dict[int, float | None]) -> int | None:
+        """The first of these epochs after which it is pruned. The later ones count for nothing."""
+        return next(
+            (epoch for epoch, score in scores.items() if self.should_prune(trial, epoch, score)), None
+        )
+
     def should_prune(self, trial: PlannedTrial, epoch: int, score: float | None) -> bool:
         key = self._configuration(trial)
         if (

@@ -218,7 +218,7 @@ def test_estimates_grow_with_the_work():
 @pytest.mark.parametrize(
     ("mapping", "message"),
     [
-        ({"model": "dressed", "qubits": 49, "layers": 3}, "qubits alive at once"),
+        ({"model": "dressed", "qubits": 49, "layers": 6}, "qubits alive at once"),
         ({"model": "dressed", "qubits": 49, "backend": "lightning"}, "GiB"),
         ({"device": "cuda:99"}, "device=cuda:99: .* Use device=cpu"),
         ({"qubits": 9, "eval_backend": "lima"}, "lima"),

@@ -45,6 +45,12 @@ class NativeBackend(Backend):
     def estimate(self, circuit: Circuit, shots: bool) -> Cost:
         return self.prepare(circuit).cost(shots)
 
+    def require_pullback(self, circuit: Circuit) -> None:
+        if isinstance(program := self.prepare(circuit), MixedProgram):
+            program.methods.for_exact(is_for_gradient=True)
+        else:
+            program.cost(False)
+
 
 def load_numba() -> None:
     """Numba fills its registries on the first call of any kernel. This makes that call."""

@@ -147,3 +147,11 @@ def test_more_shots_than_memory_holds_are_refused_at_once():
     _, circuit, parameters = layered_case("line", 60, 1, noisy=False)
     with pytest.raises(UnsupportedCircuitError, match=r"shots=1000000000000: .* fewer shots"):
         NATIVE.prepare(circuit).run(parameters, shots(10**12), False)
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_a_circuit_that_only_gives_shots_says_so_before_training(noisy):
+    circuit = layered_case("line", 60, 13, noisy).circuit
+    assert NATIVE.estimate(circuit, True).seconds_per_input > 0
+    with pytest.raises(UnsupportedCircuitError, match=r"14 entangled qubits alive.*gradient=spsa"):
+        NATIVE.require_pullback(circuit)

@@ -118,6 +118,9 @@ def effect_chart(view: View, key: str, metrics: Sequence[str]) -> Chart:
             for row, metric in enumerate(metrics):
                 values = [view.over_repeats(cell, metric) for cell in cells.values()]
                 plot_intervals(axes[row, column], x, values, index, is_ordered)
+    note = view.mark_controls(
+        figure, [(ax, metric) for row, metric in zip(axes, metrics, strict=True) for ax in row]
+    )
     for row, metric in enumerate(metrics):
         show_metric(
             axes[row, 0], metric, [y for ax in axes[row] for line in ax.lines for y in line.get_ydata()]
@@ -125,7 +128,7 @@ def effect_chart(view: View, key: str, metrics: Sequence[str]) -> Chart:
     add_legend(figure, line_key, lines)
     return Chart(
         f"by_{key}{view.suffix}",
-        _caption(view, key, x_key, used) + _LOAD_NOTE * ("train_seconds" not in metrics),
+        _caption(view, key, x_key, used) + note + _LOAD_NOTE * ("train_seconds" not in metrics),
         figure,
     )
 
@@ -169,6 +172,8 @@ def _scatter(view: View, key: str) -> Chart:
         for index, group in enumerate(groups.values()):
             x = group[key] if is_continuous else group[key].map(values.index) + 2 * dodge(index, len(groups))
             plot_points(ax, x.astype(float), group[metric], index)
+    note = view.mark_controls(figure, zip(axes[0], columns, strict=True))
+    for ax, metric in zip(axes[0], columns, strict=True):
         show_metric(ax, metric, rows[metric])
         if is_continuous:
             show_metric(ax, key, values, "x")
@@ -179,4 +184,4 @@ def _scatter(view: View, key: str) -> Chart:
         f"Each trial against {key}. These trials form no grid, so other keys change along with it: "
         "a trend here need not be its effect."
     )
-    return Chart(f"by_{key}{view.suffix}", caption + _LOAD_NOTE * (len(columns) == 2), figure)
+    return Chart(f"by_{key}{view.suffix}", caption + note + _LOAD_NOTE * (len(columns) == 2), figure)

@@ -47,7 +47,7 @@ def build_report(design: Design) -> tuple[list[Section], list[dict[str, Any]]]:
     answers: dict[View, Answer] = {}
     for number, problem in enumerate(design.problems, start=1):
         if found := answer(problem):
-            answers[View(problem, f"_{number}" if problem.label else "")] = found
+            answers[View(problem, f"_{number}" if problem.label else "", found.controls)] = found
     vote = study_vote(design)
     choices = vote["choices"] if vote else []
     sections = [
@@ -75,8 +75,11 @@ def write_report(study_dir: Path | str) -> Path:
     with report_style():
         sections, answers = build_report(design)
         files: dict[str, Any] = {ANSWER_FILE: json.dumps(answers, indent=1)}
+        inches = {}
         for block in (block for section in sections for block in section.blocks):
             if isinstance(block, Chart | Table):
+                if isinstance(block, Chart):
+                    inches[block.name] = block.figure.get_figwidth()
                 files |= exports(block)
 
     environment = jinja2.Environment(
@@ -88,6 +91,7 @@ def write_report(study_dir: Path | str) -> Path:
         sections=sections,
         kind=lambda block: type(block).__name__,
         stem=file_stem,
+        inches=inches,
         is_numeric=is_numeric,
         sort_value=_sort_value,
         image=lambda chart: base64.b64encode(files[f"figures/{file_stem(chart)}.png"]).decode(),

@@ -26,6 +26,7 @@ def pareto_blocks(view: View) -> Iterator[Block]:
         steps = view.table(front)
         ax.step(steps[cost], steps[view.val], "ko-", where="post", mfc="none", ms=8, linewidth=1)
         show_metric(ax, cost, configs[cost], "x")
+    note = view.mark_controls(figure, [(ax, view.val) for ax in axes[0]])
     show_metric(axes[0, 0], view.val, None)
     add_legend(figure, "circuit", list(groups), linestyle="none")
     caption = (
@@ -34,7 +35,7 @@ def pareto_blocks(view: View) -> Iterator[Block]:
     )
     if "train_seconds" in costs:
         caption += " To count as quicker, one must take half the time: the machine's load can explain less."
-    yield Chart(f"pareto{view.suffix}", caption, figure)
+    yield Chart(f"pareto{view.suffix}", caption + note, figure)
     for cost, front in fronts.items():
         caption = f"The Pareto front of {column_label(view.val)} against {column_label(cost)}."
         yield configuration_table(view, front, f"pareto_{cost}{view.suffix}", caption, folded=True)

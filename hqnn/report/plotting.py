@@ -1,7 +1,10 @@
 """The look that every figure shares. Figures are made without pyplot, so none needs a display."""
 
+import math
+import re
+import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,6 +23,14 @@ from hqnn.task import metric_of
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 _MARKERS = "os^DvPX*<"
 _LONGEST_LABEL = 28
+_CONTROLS = "controls"
+_CONTROL_COLOURS = ("#222222", "#a0522d")
+_DASHES = ((0, (6, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 2.5)))
+# Of a two-column journal such as Physical Review.
+COLUMN_INCHES, PAGE_INCHES = 3.4, 7.0
+_MOST_STACKED = 4
+_PANEL_INCHES = 1.4
+_LETTERS_PER_INCH = 16
 _RC = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -31,12 +42,18 @@ _RC = {
     "lines.markersize": 4.5,
     "lines.linewidth": 1.4,
     "legend.frameon": False,
+    "legend.fontsize": 8,
+    "legend.columnspacing": 1.2,
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a user's dollar signs stay text
     "text.usetex": False,
 }
 _PARTS = {"train": "training", "val": "validation", "test": "test"}
-_COST_LABELS = {
+_LABELS = {
+    "trainer.lr": "learning rate",
+    "trainer.batch_size": "batch size",
+    "trainer.epochs": "epochs",
+    "spearman": "Spearman correlation",
     "train_seconds": "training time (s)",
     "train_cpu_seconds": "training time (CPU s)",
     "circuit_executions": "circuit executions",
@@ -71,8 +88,60 @@ def add_legend(figure: Figure, title: str, names: Sequence[Any], **look: Any) ->
     if len(names) > 1:
         handles = [Line2D([], [], **series_style(index) | look) for index in range(len(names))]
         labels = [short(name) for name in names]
-        columns = max(1, int(11 * figure.get_figwidth() / (max(map(len, labels)) + 9)))
-        figure.legend(handles, labels, title=title or None, loc="outside upper center", ncols=columns)
+        _place_legend(figure, handles, labels, column_label(title))
+
+
+def _place_legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str], title: str) -> float:
+    """The series go above the panels, and the controls below. Returns about its height, in inches."""
+    widths = sorted((len(label) + 7 for label in labels), reverse=True)
+    columns = max(1, int((np.cumsum(widths) <= _LETTERS_PER_INCH * figure.get_figwidth()).sum()))
+    side: Any = "outside lower center" if title == _CONTROLS else "outside upper center"
+    figure.legend(handles, labels, title=title or None, loc=side, ncols=columns)
+    return 0.18 * (1.5 + math.ceil(len(labels) / columns))
+
+
+def add_controls(figure: Figure, levels: Mapping[Axes, Mapping[str, float]], baseline: str) -> None:
+    """A level line for each control. The `baseline` is left out where it would squeeze all else together."""
+    lines: dict[str, Line2D] = {}
+    for axes, values in levels.items():
+        for index, (name, value) in enumerate(values.items()):
+            if name != baseline:
+                look = {
+                    "color": _CONTROL_COLOURS[index // len(_DASHES) % 2],
+                    "ls": _DASHES[index % len(_DASHES)],
+                }
+                lines[name] = axes.axhline(value, lw=0.9, zorder=1.5, **look)
+        low, high = axes.get_ylim()
+        if low < values.get(baseline, np.nan) < high:
+            lines[baseline] = axes.axhline(values[baseline], lw=2.5, color="#cccccc", zorder=1.4)
+    if lines:
+        _place_legend(figure, list(lines.values()), [short(name) for name in lines], _CONTROLS)
+        figure.set_figheight(figure.get_figheight() + 0.5)
+
+
+def fit_paper(figure: Figure) -> None:
+    """Make it one column wide, with a row of panels stacked; or two columns, if the panels are too many."""
+    axes, height = figure.axes, figure.get_figheight()
+    rows, columns = axes[0].get_subplotspec().get_geometry()[:2]  # type: ignore[union-attr]
+    is_stacked = rows == 1 and 1 < columns <= _MOST_STACKED
+    figure.set_figwidth(COLUMN_INCHES if is_stacked or columns <= 2 else PAGE_INCHES)
+    legends = 0.0
+    for legend in list(figure.legends):
+        legend.remove()
+        labels = [text.get_text() for text in legend.get_texts()]
+        legends += _place_legend(figure, legend.legend_handles, labels, legend.get_title().get_text())
+    for each in axes:
+        each.set_xlabel(textwrap.fill(each.get_xlabel(), 30))
+        each.set_ylabel(textwrap.fill(each.get_ylabel(), 22))
+    if is_stacked:
+        places, height = figure.add_gridspec(columns, 1), legends
+        for index, each in enumerate(axes):
+            each.set_subplotspec(places[index])
+            each.tick_params(labelleft=True)
+            each.set_ylabel(each.get_ylabel() or axes[0].get_ylabel())
+            slanted = [len(label.get_text()) for label in each.get_xticklabels() if label.get_rotation()]
+            height += _PANEL_INCHES + 0.5 + 0.25 * bool(each.get_title()) + 0.035 * max(slanted, default=0)
+    figure.set_figheight(height)
 
 
 def plot_intervals(axes: Axes, x: Any, values: Sequence[Interval], index: int, joined: bool = True) -> None:
@@ -96,7 +165,7 @@ def label_levels(axes: Axes, key: str, values: Sequence[Any]) -> None:
     labels = [short(value) for value in values]
     slanted: dict[str, Any] = {"rotation": 35, "ha": "right"} if sum(map(len, labels)) > 26 else {}
     axes.set_xticks(range(len(labels)), labels, **slanted)
-    axes.set(xlim=(-0.4, len(labels) - 0.6), xlabel=key)
+    axes.set(xlim=(-0.4, len(labels) - 0.6), xlabel=column_label(key))
 
 
 def as_percent(fraction: float, _position: float) -> str:
@@ -104,9 +173,11 @@ def as_percent(fraction: float, _position: float) -> str:
 
 
 def column_label(column: str) -> str:
-    if metric := metric_of(column):
-        return f"{_PARTS[column.partition('_')[0]]} {metric.title}"
-    return _COST_LABELS.get(column, column)
+    """A key or a column in words."""
+    name, _, condition = column.partition("/")
+    if metric := metric_of(name):
+        return f"{_PARTS[name.partition('_')[0]]} {metric.title}" + f" on {condition}" * bool(condition)
+    return _LABELS.get(column) or re.sub(r"[._]", " ", column)
 
 
 def show_metric(axes: Axes, column: str, values: Any, which: str = "y", prefix: str = "") -> None:

@@ -6,11 +6,15 @@ from operator import methodcaller
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ensemble import Interval
 from hqnn.analysis import Configuration, Measurement, Problem, Result, verdicts
+from hqnn.analysis.answer import CONSTANT, Comparison
 from hqnn.analysis.factors import levels
 from hqnn.analysis.variance import REPEAT, SEEDS
+from hqnn.report.plotting import add_controls
 from hqnn.results.table import COSTS
 from hqnn.task import metric_of
 
@@ -26,9 +30,9 @@ class View:
         suffix: Tells the files of one problem from those of another.
     """
 
-    def __init__(self, problem: Problem, suffix: str = "") -> None:
+    def __init__(self, problem: Problem, suffix: str = "", controls: Sequence[Comparison] = ()) -> None:
         self.problem, self.design, self.metric, self.suffix = problem, problem.design, problem.metric, suffix
-        self.factors = problem.factors
+        self.factors, self.controls = problem.factors, controls
         self.train, self.val, self.test = map(self.metric.column, ("train", "val", "test"))
         self.main = self.frame([result for result in problem.candidates if result.is_complete])
 
@@ -79,6 +83,16 @@ class View:
         cell = pd.Series(rows.groupby(list(keys), sort=False).ngroup())
         present = cell.groupby(rows.groupby([*others, SEEDS], sort=False).ngroup()).transform("nunique")
         return rows[present == np.prod([rows[key].nunique() for key in keys])]
+
+    def mark_controls(self, figure: Figure, panels: Iterable[tuple[Axes, str]]) -> str:
+        """Draw the controls in the panels whose column is a held-out score. Returns a caption's sentence."""
+        scores = {
+            self.val: {each.name: each.validation for each in self.controls},
+            self.test: {each.name: each.test.value for each in self.controls},
+        }
+        marks = {axes: scores[column] for axes, column in panels if column in scores}
+        add_controls(figure, marks, CONSTANT)
+        return " Level lines are the controls, as in their table." * (len(self.controls) > 1)
 
     def measure(self, rows: pd.DataFrame, part: str) -> list[Measurement]:
         return self.design.measure(rows[RESULT], part)

@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import subprocess
 
@@ -28,6 +29,13 @@ def test_every_figure_and_table_comes_in_both_forms(report):
         names = [{path.stem for path in (report / folder).glob(f"*.{kind}")} for kind in (first, second)]
         assert names[0] == names[1] >= {"by_circuit", "by_shots", "importance"}
     assert all(path.read_bytes().startswith(b"%PDF") for path in report.glob("figures/*.pdf"))
+
+
+def test_figures_are_a_column_wide_and_headings_are_words(report):
+    for path in report.glob("figures/*.pdf"):
+        assert float(re.search(rb"MediaBox \[ 0 0 (\S+)", path.read_bytes())[1]) == pytest.approx(3.4 * 72)
+    best = (report / "tables" / "best.tex").read_text(encoding="utf-8")
+    assert r"Validation\\accuracy" in best and r"val\_" not in best
 
 
 def test_names_stay_text_in_csv_and_latex(report):

@@ -57,6 +57,19 @@ def test_each_control_gets_its_verdict_and_none_is_recommended(design_of, synthe
         "svm": "behind",
         "the constant baseline": "ahead",
     }
+    chart = next(b for b in section_of(design, "Each swept key").blocks if hasattr(b, "figure"))
+    assert [text.get_text() for text in chart.figure.legends[-1].get_texts()][:3] == [
+        "frozen",
+        "linear",
+        "svm",
+    ]
+    rows = table(section, "controls")[:3]
+    for axes, scores in zip(
+        chart.figure.axes,
+        ([row["val_accuracy"] for row in rows], [row["test_accuracy"].estimate for row in rows]),
+        strict=False,
+    ):
+        assert [line.get_ydata()[0] for line in axes.lines[1:4]] == pytest.approx(scores)
 
 
 def test_one_lucky_seed_does_not_win_an_unfinished_study(design_of, synthetic):

@@ -49,7 +49,7 @@ def _preprocessing(fitted: Preprocessor) -> Iterator[Step]:
 
 def _model(model: Model, blocks: list[CircuitBlock]) -> Iterator[Step]:
     if isinstance(pool := getattr(model, "pool", None), nn.AdaptiveAvgPool2d):
-        sizes = zip(model.shape[1:], np.ravel(pool.output_size).tolist(), strict=True)
+        sizes = zip(model.shape[1:], pool(torch.zeros(model.shape)).shape[1:], strict=True)
         rows, columns = (nn.functional.adaptive_avg_pool1d(torch.eye(old), new) for old, new in sizes)
         yield "pool", {"rows": rows, "columns": columns}
     if isinstance(model, stages.Chain):

@@ -106,7 +106,7 @@ def add_controls(figure: Figure, levels: Mapping[Axes, Mapping[str, float]], bas
     for axes, values in levels.items():
         for index, (name, value) in enumerate(values.items()):
             if name != baseline:
-                look = {
+                look: dict[str, Any] = {
                     "color": _CONTROL_COLOURS[index // len(_DASHES) % 2],
                     "ls": _DASHES[index % len(_DASHES)],
                 }

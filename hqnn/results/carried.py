@@ -17,8 +17,9 @@ Hashes = dict[str, str]  # by a file's portable name
 
 def full_hash(content: Any) -> str:
     """Unlike `digest` it is not cut short, since somebody may be looking for a collision."""
-    data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
-    return hashlib.sha256(data).hexdigest()
+    if not isinstance(content, bytes):  # as it will be read back, with text for keys
+        content = json.dumps(json.loads(json.dumps(content, default=repr)), sort_keys=True).encode()
+    return hashlib.sha256(content).hexdigest()
 
 
 def carried_folder(study_dir: Path, hashes: Hashes) -> Path:

@@ -76,9 +76,8 @@ def _warn_of_unwritable(folder: Path) -> None:
     )
 
 
-def is_own_without_note(folder: Path, record: TrialRecord) -> bool:
+def is_own_without_note(folder: Path, record: TrialRecord, named: list[str]) -> bool:
     """For a trial from before studies carried code. Any folder can claim that, so the file system decides."""
-    named = [reference for reference, _ in calls(record.config).values()]
     for file in filter(None, map(named_file, named)):
         # Such trials hold resolved paths. With others, a sender need not know where the file will lie.
         if Path(file) != Path(file).resolve():

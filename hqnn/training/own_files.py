@@ -85,11 +85,11 @@ def locate(folder: Path, record: TrialRecord, trust_code: bool) -> Located:
     runs = {key: each for key, each in named.items() if key == "model.function" or not is_qasm(each)}
     shown = ", ".join(f"{key}={reference!r}" for key, reference in runs.items())
     if code is None:
-        if runs and not (trust_code or is_own_without_note(folder, record)):
+        if runs and not (trust_code or is_own_without_note(folder, record, list(named.values()))):
             raise UntrustedCodeError.of(folder, shown)
         return Located(config)
 
-    note = recall([calls(record.config), code])
+    note = recall([calls(asdict(config)), code])
     if runs and note is None and not trust_code:
         raise UntrustedCodeError.of(
             folder, shown, carried_folder(study_dir, code["files"]) if code["files"] else None

@@ -25,6 +25,7 @@ from hqnn.tracing.binding import Bound
 
 _KEPT_BYTES = 2**28
 _VALUES_AT_ONCE = 2**22
+_MOST_PAIRED_WIRES = 12  # each pair of rows gives the chances of all outcomes
 
 
 class _Measured(NamedTuple):
@@ -145,6 +146,11 @@ def holds_states(backend: Backend) -> bool:
 
 @lru_cache(maxsize=16)
 def there_and_back(circuit: Circuit, phases: bool) -> Circuit:
+    if circuit.n_wires > _MOST_PAIRED_WIRES:
+        raise UserError(
+            f"qubits={circuit.n_wires}: off backend=native, model=fidelity_kernel runs a circuit for each "
+            f"pair of rows, and takes at most {_MOST_PAIRED_WIRES}. Use fewer, or model=projected_kernel."
+        )
     return overlap_circuit(as_gates(circuit, phases))
 
 

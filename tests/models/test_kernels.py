@@ -278,6 +278,7 @@ def test_keys_that_a_kernel_does_not_read_make_no_other_trial():
     [
         ({"data": {"name": "moons", "samples": 20_000}}, "at most 10,000 training rows"),
         ({"data": "breast_cancer", "qubits": 30}, "qubits=30 on backend=native needs about"),
+        ({"qubits": 13, "backend": "noisy"}, "takes at most 12"),
         ({"control": "frozen"}, "does not apply to model=fidelity_kernel"),
         ({"encoding": "amplitude", "model": {"repeats": 2}}, "only once"),
         ({"encoding": {"function": "own.py:leaky"}}, "noise channel BitFlip"),

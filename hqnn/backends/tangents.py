@@ -15,9 +15,9 @@ _ENTRIES_AT_ONCE = 2**22
 
 @dataclass
 class Shifts:
-    """A `Differentiator`. A function here runs the circuit with free angles, differentiably.
+    """A `Differentiator`, from two functions that run the circuit with free angles, differentiably.
 
-    `first` gives the outputs and their gradient. All that has a direction is left to `jets` if there are any.
+    `first` gives the outputs and their gradient. A term with a direction is left to `jets`, if given.
     Otherwise it comes from `shifted`: by the shift rule, and for the amplitudes, in which the outputs are
     quadratic, by a central difference. Both are exact.
     """

@@ -29,6 +29,8 @@ from hqnn.engine.lanes import (
 
 Turn = tuple[Vector, Vector, Vector, Vector]  # w, x, y and z of the matrix w - i(xX + yY + zZ)
 Matrix = tuple[Pair, Pair, Pair, Pair]
+Rows = tuple[Pair, Pair]
+Bloch = tuple[Vector, Vector, Vector]
 
 
 class Jet(NamedTuple):
@@ -65,8 +67,19 @@ def _as_matrix(turn: Turn) -> Matrix:
 
 
 @inlined
-def _turned(matrix: Matrix, source: Pointer, zero: int, one: int) -> tuple[Pair, Pair]:
-    (w, x, y, z), u, v = matrix, load_pair(source, 2 * zero), load_pair(source, 2 * one)
+def _load_two(state: Pointer, zero: int, one: int) -> Rows:
+    return load_pair(state, 2 * zero), load_pair(state, 2 * one)
+
+
+@inlined
+def _store_two(state: Pointer, zero: int, one: int, rows: Rows) -> None:
+    store(state, 2 * zero, rows[0])
+    store(state, 2 * one, rows[1])
+
+
+@inlined
+def _turned(matrix: Matrix, rows: Rows) -> Rows:
+    (w, x, y, z), (u, v) = matrix, rows
     swapped_u, swapped_v = swapped(u), swapped(v)
     return (
         fma(w, u, fma(z, swapped_u, fma(x, swapped_v, -y * v))),
@@ -75,15 +88,13 @@ def _turned(matrix: Matrix, source: Pointer, zero: int, one: int) -> tuple[Pair,
 
 
 @routine
-def _turn(jet: Jet, states: Pointer, step: Any, turn: Turn) -> None:
+def _turn(jet: Jet, step: Any, turn: Turn) -> None:
     pairs, mask, flip, matrix = 1 << (step[1] - 1), step[4], step[5], _as_matrix(turn)
     for part in range(1 << jet.order):
-        state = advance(states, part * jet.stride)
+        state = advance(jet.state, part * jet.stride)
         for index in range(pairs):
             zero, one = _two_rows(index, mask, flip)
-            u, v = _turned(matrix, state, zero, one)
-            store(state, 2 * zero, u)
-            store(state, 2 * one, v)
+            _store_two(state, zero, one, _turned(matrix, _load_two(state, zero, one)))
 
 
 @routine
@@ -99,9 +110,11 @@ def _move(jet: Jet, states: Pointer, step: Any, gate: int, factor: float) -> Non
                 target = advance(states, part * jet.stride)
                 for index in range(pairs):
                     zero, one = _two_rows(index, mask, flip)
-                    u, v = _turned(matrix, source, zero, one)
-                    store(target, 2 * zero, u + load_pair(target, 2 * zero))
-                    store(target, 2 * one, v + load_pair(target, 2 * one))
+                    (u, v), (p, q) = (
+                        _turned(matrix, _load_two(source, zero, one)),
+                        _load_two(target, zero, one),
+                    )
+                    _store_two(target, zero, one, (u + p, v + q))
 
 
 @inlined
@@ -131,44 +144,52 @@ def turns(jet: Jet, step: Any) -> None:
     first = step[2]
     for gate in range(step[2], step[3]):
         if gate + 1 == step[3] or jet.moved[gate] or jet.moved[gate + 1]:
-            _turn(jet, jet.state, step, _product(jet, first, gate + 1))
+            _turn(jet, step, _product(jet, first, gate + 1))
             _move(jet, jet.state, step, gate, 0.5)
             first = gate + 1
 
 
 @routine
 def turns_back(jet: Jet, step: Any) -> None:
-    stop = step[3]
+    stop, last = step[3], (1 << jet.order) - 1
     for gate in range(step[3] - 1, step[2] - 1, -1):
         if gate == step[2] or jet.moved[gate] or jet.moved[gate - 1]:
-            for part in range(1 << jet.order):
-                if jet.wanted >> part & 1:
-                    _note_slopes(jet, step, gate, stop, part)
             w, x, y, z = _product(jet, gate, stop)
+            inverse = _as_matrix((w, -x, -y, -z))
+            for part in range(last):
+                if jet.wanted >> part & 1:
+                    _note_slopes(jet, gate, stop, part, _overlaps(jet, step, part, inverse, False))
+            # The last part meets every part of both states once, so its pass undoes the gates too.
+            _note_slopes(jet, gate, stop, last, _overlaps(jet, step, last, inverse, True))
             for states in (jet.state, jet.adjoint):
                 _move(jet, states, step, gate, -0.5)
-                _turn(jet, states, step, (w, -x, -y, -z))
             stop = gate
 
 
-@routine
-def _note_slopes(jet: Jet, step: Any, first: int, stop: int, part: int) -> None:
-    """Im⟨adjoint|σ|state⟩ is twice the last gate's slope. For earlier ones it turns as a Bloch vector."""
+@inlined
+def _overlaps(jet: Jet, step: Any, part: int, inverse: Matrix, undoes: bool) -> Bloch:
+    """One part of Im⟨adjoint|σ|state⟩ for each σ."""
     pairs, mask, flip = 1 << (step[1] - 1), step[4], step[5]
     xs = ys = zs = splat_pair(jet.state, 0.0)
     for share in range(part + 1):
-        if share & part == share:
-            adjoint = advance(jet.adjoint, share * jet.stride)
-            state = advance(jet.state, (part ^ share) * jet.stride)
-            for index in range(pairs):
-                zero, one = _two_rows(index, mask, flip)
-                p, q = load_pair(adjoint, 2 * zero), load_pair(adjoint, 2 * one)
-                u, v = load_pair(state, 2 * zero), load_pair(state, 2 * one)
-                swapped_u, swapped_v = swapped(u), swapped(v)
-                xs = xs + fma(p, swapped_v, q * swapped_u)
-                ys = ys + fma(q, u, -(p * v))
-                zs = zs + fma(p, swapped_u, -(q * swapped_v))
-    x, y, z = lower(xs) - upper(xs), lower(ys) + upper(ys), lower(zs) - upper(zs)
+        adjoint = advance(jet.adjoint, share * jet.stride)
+        state = advance(jet.state, (part ^ share) * jet.stride)
+        for index in range(pairs if share & part == share else 0):
+            zero, one = _two_rows(index, mask, flip)
+            (p, q), (u, v) = _load_two(adjoint, zero, one), _load_two(state, zero, one)
+            xs = xs + fma(p, swapped(v), q * swapped(u))
+            ys = ys + fma(q, u, -(p * v))
+            zs = zs + fma(p, swapped(u), -(q * swapped(v)))
+            if undoes:
+                _store_two(adjoint, zero, one, _turned(inverse, (p, q)))
+                _store_two(state, zero, one, _turned(inverse, (u, v)))
+    return lower(xs) - upper(xs), lower(ys) + upper(ys), lower(zs) - upper(zs)
+
+
+@routine
+def _note_slopes(jet: Jet, first: int, stop: int, part: int, overlaps: Bloch) -> None:
+    """The overlaps are twice the last gate's slope. For earlier ones they turn as a Bloch vector does."""
+    x, y, z = overlaps
     for gate in range(stop - 1, first - 1, -1):
         axis, half_cos, half_sin = jet.axes[gate], load(jet.cosines, gate), load(jet.sines, gate)
         slope = x if axis == 0 else y if axis == 1 else z

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -38,6 +38,9 @@ class JetProgram(Program):
         require_memory(192 << bits, bits)  # before the plan, whose tables are as long as the state
         self._simulate = JetSimulator(circuit, gates)
         self._fitting_order = -1
+
+    def facts(self) -> dict[str, Any]:
+        return {"simulation": "statevector", "simulation_width": self._simulate.plan.bits}
 
     def run(self, parameters: Parameters, shots: Shots | None, differentiable: bool) -> Run:
         assert shots is None

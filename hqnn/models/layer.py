@@ -158,7 +158,8 @@ class QuantumLayer(TorchLayer):
     def circuits(self, inputs: Tensor) -> tuple[Circuit, ...]:
         """The gates that `inputs` would run on a device, one circuit per measurement setting."""
         circuits = self._bind(inputs).circuits
-        if any(isinstance(circuit, StateCircuit) for circuit in circuits):
+        # Trials are named by these, so they must not depend on the backend or on earlier calls.
+        if self._cache.tracer.why_called or any(isinstance(each, StateCircuit) for each in circuits):
             return Tracer(self.qnode).bind(self._arguments(_as_rows(inputs))).circuits
         return circuits
 

@@ -23,12 +23,8 @@ class Bound(NamedTuple):
     output_shape: OutputShape | Rearrangement
     spoiled: Tensor | None = None  # (batch, 1): NaN where a parameter was not finite, else 1
 
-    def outputs(self, readings: Tensor, batch_shape: Sequence[int]) -> Tensor:
-        """The layer's outputs from the circuits' readings, (batch, readings)."""
-        return self.output_shape.arrange(self.measured(readings), batch_shape)
-
     def measured(self, readings: Tensor) -> Tensor:
-        """The measurements' values side by side."""
+        """The measurements' values side by side, from the circuits' readings, (batch, readings)."""
         if self.mixing:
             readings = self.mixing(readings, self.parameters.amplitudes)
         return readings if self.spoiled is None else readings * self.spoiled

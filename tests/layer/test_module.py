@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import hqnn
-from hqnn.backends import native, tensors
+from hqnn.backends import native, statevector, tensors
 from hqnn.engine.kernels import executor
 from hqnn.engine.threads import set_threads
 from hqnn.errors import UserError
@@ -214,7 +214,7 @@ def test_working_in_chunks_gives_the_same_result(monkeypatch, shots, backend):
     layer, inputs = make(5, shots, backend=backend), torch.rand(40, 5).repeat(2, 1)
     expected = step(layer, inputs)
     monkeypatch.setattr(executor, "KEPT_BYTES", 5000)
-    monkeypatch.setattr(native, "_DISTRIBUTION_BYTES", 1)
+    monkeypatch.setattr(statevector, "_DISTRIBUTION_BYTES", 1)
     monkeypatch.setattr(tensors, "_GRAPH_ENTRIES", 50_000)
     torch.testing.assert_close(step(copy.deepcopy(layer), inputs), expected, atol=1e-4, rtol=0)
 

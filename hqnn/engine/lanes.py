@@ -127,6 +127,22 @@ def _crossed(context: Any, builder: Any, signature: Any, vector: Any, move: Any)
     return vector
 
 
+def _transpose(context: Any, builder: Any, signature: Any, source: Any, target: Any, stride: Any) -> Any:
+    lanes = Lanes(signature.args[0].dtype)
+    count, kind = lanes.count, context.get_value_type(lanes).as_pointer()
+    first = builder.bitcast(source, kind)
+    rows = [builder.load(builder.gep(first, [cgutils.intp_t(row)]), align=4) for row in range(count)]
+    zipped = [lane // 2 + lane % 2 * count for lane in range(2 * count)]
+    halves = [ir.VectorType(cgutils.int32_t, count)(half) for half in (zipped[:count], zipped[count:])]
+    for _ in range(count.bit_length() - 1):
+        pairs = zip(rows, rows[count // 2 :], strict=False)
+        rows = [builder.shuffle_vector(*pair, half) for pair in pairs for half in halves]
+    for lane, row in enumerate(rows):
+        place = builder.gep(target, [builder.mul(stride, stride.type(lane))])
+        builder.store(row, builder.bitcast(place, kind), align=4)
+    return context.get_dummy_value()
+
+
 def _call_at(context: Any, builder: Any, signature: Any, address: Any, *values: Any) -> Any:
     function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
     builder.call(builder.inttoptr(address, function.as_pointer()), values)
@@ -171,6 +187,8 @@ paired = _instruction(_pair_of, _picking(lambda count: range(2 * count)))
 lower = _instruction(_lanes_of, _picking(range))
 upper = _instruction(_lanes_of, _picking(lambda count: range(count, 2 * count)))
 swapped = _instruction(_first, _picking(lambda count: (lane ^ count for lane in range(2 * count))))
+# transpose(source, target, stride): of as many vectors as lanes, lane l goes to target[l·stride] onwards.
+transpose = _instruction(lambda *_: types.none, _transpose)
 # gather(pointer, places): pointer[places[lane]] in each lane.
 gather = _instruction(_lanes_of, _gather)
 # crossed(vector, move): lane ^ move of the vector in each lane.

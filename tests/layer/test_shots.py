@@ -166,3 +166,18 @@ def test_an_input_that_is_nan_spoils_its_own_row_alone(shots):
 def test_unknown_methods_are_refused():
     with pytest.raises(UserError, match="gradient='backprop' is not known; use one of auto, adjoint"):
         layer_of(ghz(2), {}, None, gradient="backprop")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [2**12, 2**14])
+def test_single_shots_invert_the_distribution(size, dtype):
+    rng = np.random.default_rng(0)
+    table = (rng.random((3, size + 5)) ** 8 * (rng.random((3, size + 5)) < 0.3)).astype(dtype)
+    which = np.array([0, 0, 1, 2])
+    found = draw([table], which, size, 500, np.random.default_rng(1)).outcomes
+    sums = table[which, 5:].astype(np.float64).cumsum(1)
+    uniforms = np.random.default_rng(1).random(found.shape)
+    expected = [
+        np.searchsorted(row, each * row[-1], "right") for row, each in zip(sums, uniforms, strict=True)
+    ]
+    np.testing.assert_array_equal(found, expected)

@@ -13,7 +13,7 @@ from hqnn.engine.kernels.lane_moves import stripe, swap_lanes, unstripe
 from hqnn.engine.kernels.measure import read_marginal, read_parities, seed_marginal, seed_parities
 from hqnn.engine.kernels.phases import fill_table
 from hqnn.engine.kernels.rotate import rotate, rotate_back
-from hqnn.engine.lanes import Pointer, advance, aligned, clear, data, skip, splat, width
+from hqnn.engine.lanes import Pointer, advance, aligned, clear, data, skip, splat, transpose, width
 
 FILL_TABLES, FORWARD, BACKWARD = range(3)
 
@@ -169,7 +169,10 @@ def to_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> Non
 @routine
 def from_lanes(vectors: Pointer, columns: int, table: Pointer, inputs: int) -> None:
     lanes = width(vectors)
-    for column in range(columns):
+    whole = columns - columns % lanes if inputs == lanes else 0
+    for column in range(0, whole, lanes):
+        transpose(advance(vectors, column), skip(table, column), columns)
+    for column in range(whole, columns):
         for lane in range(lanes):
             if lane < inputs:
                 table[lane * columns + column] = vectors[column * lanes + lane]

@@ -5,6 +5,9 @@ import numpy as np
 from hqnn.engine.jit import inlined, kernel
 from hqnn.engine.lanes import Pointer, data, parity, skip
 
+# Of a large distribution only groups of outcomes get running sums, which take longer than its shots do.
+_GROUP, _FEWEST_GROUPED = 8, 2**13
+
 
 @kernel
 def invert_distributions(
@@ -19,25 +22,36 @@ def invert_distributions(
 
     A distribution that is not finite gives the outcome -1. `scratch` holds `size` + 1 numbers.
     """
-    shots, below = uniforms.shape[1], data(scratch)
+    shots, below, is_grouped = uniforms.shape[1], data(scratch), size >= _FEWEST_GROUPED
+    sums = size // _GROUP if is_grouped else size
     for row in range(len(which)):
+        probabilities = skip(data(table), (which[row] + 1) * table.shape[1] - size)
         if row == 0 or which[row] != which[row - 1]:
-            _accumulate(skip(data(table), (which[row] + 1) * table.shape[1] - size), size, below)
+            if is_grouped:
+                _accumulate_groups(probabilities, sums, below)
+            else:
+                _accumulate(probabilities, size, below)
         drawn, found, total = (
             skip(data(uniforms), row * shots),
             skip(data(outcomes), row * shots),
-            below[size],
+            below[sums],
         )
         for shot in range(shots):
             drawn[shot] *= total
             found[shot] = 0
         # Bisecting all shots a level at a time has no branch to mispredict and no load to wait for.
-        half = size >> 1
+        half = sums >> 1
         while half:
             middle = skip(below, half)
             for shot in range(shots):
                 found[shot] += half * (middle[found[shot]] <= drawn[shot])
             half >>= 1
+        for shot in range(shots if is_grouped else 0):
+            outcome, rest = _GROUP * found[shot], drawn[shot] - below[found[shot]]
+            for at in range(outcome, outcome + _GROUP - 1):
+                rest -= abs(probabilities[at])
+                outcome += rest >= 0
+            found[shot] = outcome
         if not np.isfinite(total):
             found[0] = -1
 
@@ -51,6 +65,20 @@ def _accumulate(probabilities: Pointer, size: int, below: Pointer) -> None:
         below[2 * pair + 1] = running + first
         running += abs(first + second)  # abs keeps the compiler from regrouping the sum
         below[2 * pair + 2] = running
+
+
+@inlined
+def _accumulate_groups(probabilities: Pointer, groups: int, below: Pointer) -> None:
+    below[0] = 0.0
+    for group in range(groups):
+        added = 0.0
+        for at in range(_GROUP * group, _GROUP * group + _GROUP):
+            added += np.float64(abs(probabilities[at]))
+        below[group + 1] = added
+    running = 0.0
+    for group in range(groups):
+        running += below[group + 1]
+        below[group + 1] = running
 
 
 @inlined

@@ -55,8 +55,9 @@ def fused_ending_back(workspace: Workspace, step: Any, state: Pointer) -> None:
         for at in range(1 << bits):
             upstream = load_pair(adjoint_block, 2 * at)
             if has_phases:
+                factor = phase_at(phases, at, 1.0)  # first, since each input's own phases are in `sums`
                 store(sums, at, phase_slope(load_pair(block, 2 * at), upstream))
-                upstream = multiplied(upstream, phase_at(phases, at, 1.0))
+                upstream = multiplied(upstream, factor)
             row = base ^ inner[at]
             low, high = row & ((1 << low_bits) - 1), row >> low_bits
             _add_product(adjoint, low, load_row(joining, high), upstream)

@@ -15,9 +15,16 @@ BUILT_IN_SOURCES = (
 )
 SYNTHETIC_SOURCES = ("moons", "circles", "blobs", "xor", "bars_and_stripes", "sine")
 SYNTHETIC_KEYS = ("samples", "noise")
+# The series of Bowles, Ahmed and Schuld, each with the key that picks one of its sets.
+BENCHMARK_SIZES = {
+    **dict.fromkeys(("linearly_separable", "hidden_manifold", "two_curves"), "features"),
+    **dict.fromkeys(("hidden_manifold_diff", "two_curves_diff", "hyperplanes_diff"), "difficulty"),
+}
+BENCHMARK_KEYS = ("features", "difficulty")
+ALL_FOLDS = "all"
 TABLE_KEYS = ("header", "label", "ignore", "categorical", "decimal", "group", "time")
 FILE_SOURCES = ("csv", "npz", "idx", "images")
-SOURCES = (*BUILT_IN_SOURCES, *SYNTHETIC_SOURCES, *FILE_SOURCES)
+SOURCES = (*BUILT_IN_SOURCES, *SYNTHETIC_SOURCES, *BENCHMARK_SIZES, *FILE_SOURCES)
 
 Size = Annotated[
     Annotated[int, Field(strict=True, ge=1)]
@@ -43,7 +50,8 @@ class DataConfig(Section):
     test: Size = None
     seed: Seed = 0
     folds: Annotated[Count, Field(ge=2, le=100)] | None = None
-    fold: Seed | None = None
+    fold: Annotated[Seed | Literal["all"] | None, allowing("a fold's number from 0, all, or null")] = None
+    shuffle_folds: bool = True
     group: str | None = None
     time: str | None = None
     bag: Seed | None = None
@@ -54,7 +62,7 @@ class DataConfig(Section):
     color: bool | None = None
     deskew: bool = False
     pca: Count | None = None
-    scaling: Annotated[Literal["auto", "none", "minmax", "standard", "shared"], AnyCase] = "auto"
+    scaling: Annotated[Literal["auto", "none", "minmax", "signed", "standard", "shared"], AnyCase] = "auto"
 
     path: Annotated[str, BeforeValidator(str)] | None = None
     header: bool = True
@@ -64,6 +72,8 @@ class DataConfig(Section):
     decimal: Annotated[Literal["point", "comma"], AnyCase] | None = None
     samples: Annotated[Count, Field(ge=10, le=10**7)] = 1000
     noise: NonNegative = 0.1
+    features: Annotated[Count, Field(ge=2, le=100)] | None = None
+    difficulty: Annotated[Count, Field(ge=2, le=100)] | None = None
 
     def __post_init__(self) -> None:
         if self.name not in SOURCES:
@@ -73,7 +83,15 @@ class DataConfig(Section):
         self._refuse_unused(("path",), FILE_SOURCES)
         self._refuse_unused(TABLE_KEYS, ("csv",))
         self._refuse_unused(SYNTHETIC_KEYS, SYNTHETIC_SOURCES)
-        if self.fold is not None and self.fold >= (self.folds or 0):
+        for key in BENCHMARK_KEYS:
+            self._refuse_unused((key,), tuple(name for name, size in BENCHMARK_SIZES.items() if size == key))
+        if (size := BENCHMARK_SIZES.get(self.name)) and getattr(self, size) is None:
+            raise UserError(f"data={self.name} needs data.{size}, from 2 to 100")
+        if not self.shuffle_folds and (self.group or self.time):
+            raise UserError(
+                "data.shuffle_folds=false cuts rows in their order, and data.group and time do not"
+            )
+        if self.fold is not None and (0 if self.fold == ALL_FOLDS else int(self.fold)) >= (self.folds or 0):
             allowed = f"should be from 0 to {self.folds - 1}" if self.folds else "needs data.folds"
             raise UserError(f"data.fold={self.fold}: {allowed}")
         if self.bag is not None and not self.bag_replace and self.bag_fraction == 1:

@@ -3,6 +3,7 @@
 SOURCE_KEYS = (
     *("data", "data.path", "data.label", "data.classes", "data.samples", "data.noise"),
     *("data.header", "data.ignore", "data.categorical", "data.decimal", "data.group", "data.time", "task"),
+    *("data.features", "data.difficulty"),
 )
 PROBLEM_KEYS = (*SOURCE_KEYS, "metric")
 SPLIT_KEYS = ("data.seed", "data.test")

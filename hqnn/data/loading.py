@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from cachetools import LRUCache, cached
 
-from hqnn.config.data import DataConfig
+from hqnn.config.data import ALL_FOLDS, DataConfig
 from hqnn.data.dataset import content_digest
 from hqnn.data.preprocessing import Preprocessor
 from hqnn.data.sources import load_dataset, source_stamp
@@ -102,7 +102,7 @@ def _load_splits(config: DataConfig, task_name: str, stamp: int) -> Splits:
     task, labels = targets.task(rows["train"]), targets.labels
 
     raw = {name: dataset.samples[rows[name]] for name in SPLITS}
-    if config.path and dataset.samples.ndim == 2:
+    if config.path and dataset.samples.ndim == 2 and config.fold != ALL_FOLDS:
         _warn_of_repeats(config, raw, {name: labels[rows[name]] for name in SPLITS})
     preprocessor, train_features = Preprocessor.fit(replace(dataset, samples=raw["train"]), config)
     features = {"train": train_features} | {name: preprocessor.transform(raw[name]) for name in SPLITS[1:]}

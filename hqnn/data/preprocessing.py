@@ -150,9 +150,11 @@ def _fit_pca(values: np.ndarray, count: int, standardise: bool) -> tuple[np.ndar
 
 
 def _fit_scaling(values: np.ndarray, scaling: str) -> tuple[np.ndarray, np.ndarray]:
-    if scaling == "minmax":
+    if scaling in ("minmax", "signed"):
         offset = values.min(0).astype(np.float64)
         scale = values.max(0) - offset
+        if scaling == "signed":
+            offset, scale = offset + scale / 2, scale / 2
     else:
         offset = values.mean(0, dtype=np.float64)
         scale = np.sqrt(sum(((block - offset) ** 2).sum(0) for block in _blocks(values)) / len(values))

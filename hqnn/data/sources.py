@@ -6,13 +6,21 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from hqnn.config.data import FILE_SOURCES, SYNTHETIC_KEYS, SYNTHETIC_SOURCES, TABLE_KEYS, DataConfig
+from hqnn.config.data import (
+    BENCHMARK_KEYS,
+    BENCHMARK_SIZES,
+    FILE_SOURCES,
+    SYNTHETIC_KEYS,
+    SYNTHETIC_SOURCES,
+    TABLE_KEYS,
+    DataConfig,
+)
 from hqnn.data.dataset import Dataset
 from hqnn.errors import UserError
 from hqnn.task import Regression
 
 _READERS = {"csv": "tables", "npz": "arrays", "idx": "idx", "images": "folders"}
-_SOURCE_KEYS = ("name", "path", *TABLE_KEYS, *SYNTHETIC_KEYS)
+_SOURCE_KEYS = ("name", "path", *TABLE_KEYS, *SYNTHETIC_KEYS, *BENCHMARK_KEYS)
 
 
 def load_dataset(config: DataConfig, task: str, stamp: int) -> Dataset:
@@ -50,6 +58,8 @@ def source_stamp(config: DataConfig) -> int:
 
 
 def _loader(config: DataConfig) -> ModuleType:
+    if config.name in BENCHMARK_SIZES:
+        return import_module("hqnn.data.benchmarks")
     generated = "synthetic" if config.name in SYNTHETIC_SOURCES else "built_in"
     return import_module(f"hqnn.data.{_READERS.get(config.name, generated)}")
 

@@ -8,10 +8,11 @@ only where another split has grown past the middle.
 
 import math
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
-from hqnn.config.data import DataConfig
+from hqnn.config.data import ALL_FOLDS, DataConfig
 from hqnn.data.dataset import Dataset
 from hqnn.errors import UserError
 
@@ -29,7 +30,11 @@ def split_rows(strata: np.ndarray, dataset: Dataset, config: DataConfig) -> tupl
     `strata` are class indexes, or zeros for a regression, and -1 in rows to leave out.
     """
     groups = dataset.groups
-    if dataset.times is not None:
+    if config.fold == ALL_FOLDS:
+        rows, groups = split_rows(strata, dataset, replace(config, folds=None, fold=None, bag=None))
+        pool = np.concatenate([rows["train"], rows["val"]])
+        rows["train"] = rows["val"] = _stratified(pool, strata)
+    elif dataset.times is not None:
         rows, groups = _in_time(strata, dataset.times, groups, config)
     elif groups is not None:
         rows = _by_group(strata, groups, config)
@@ -91,10 +96,11 @@ def _rotated(rows: Rows, strata: np.ndarray, config: DataConfig, in_order: bool 
     from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
     pool = _pool(rows, config, config.folds + in_order)
+    pool = pool if config.shuffle_folds else np.sort(pool)
     can_stratify = np.bincount(strata[pool]).max() >= config.folds
     splitter = TimeSeriesSplit if in_order else StratifiedKFold if can_stratify else KFold
     with warnings.catch_warnings(action="ignore"):  # of a class with fewer samples than there are folds
-        train, val = list(splitter(config.folds).split(pool, strata[pool]))[config.fold or 0]
+        train, val = list(splitter(config.folds).split(pool, strata[pool]))[int(config.fold or 0)]
     return rows | {"train": _stratified(pool[train], strata), "val": _stratified(pool[val], strata)}
 
 

@@ -119,7 +119,9 @@ def answer(problem: Problem, rivals: Mapping[str, Sequence[Result]] | None = Non
     for name, results in (control_trials(problem) if rivals is None else rivals).items():
         eligible = list(_eligible(problem, results))
         if best := [
-            each for choice in choose_by_split(eligible, metric).values() for each in choice.complete
+            each
+            for choice in choose_by_split(eligible, metric, problem.refitted).values()
+            for each in choice.complete
         ]:
             validation = mean_over_splits(best, lambda result: result.validation)
             controls.append((name, validation, design.measure(best, "test"), _effort(eligible, best)))

@@ -21,7 +21,16 @@ from hqnn.results.study import read_study
 from hqnn.task import METRICS, Classification, Metric, constant_scores
 from hqnn.wording import show
 
-_DATA_KEYS = ("data", "data.path", "data.label", "data.classes", "data.group", "data.time")
+_DATA_KEYS = (
+    "data",
+    "data.path",
+    "data.label",
+    "data.classes",
+    "data.group",
+    "data.time",
+    "data.features",
+    "data.difficulty",
+)
 
 Reader = Callable[[TrialRecord, str | None], Predictions]
 
@@ -97,6 +106,8 @@ class Problem:
             for key in SYNTHETIC_KEYS:
                 self.keys.pop(f"data.{key}", None)
         self.candidates = self.of_role(Role.CANDIDATE)
+        self.refits = [result for result in self.of_role(Role.REFIT) if result.is_complete]
+        self.refitted = sorted({result.configuration for result in self.refits})  # they win ties
         self._test_rows: dict[str, Rows] = {}
 
     def of_role(self, role: Role) -> list[Result]:
@@ -125,7 +136,7 @@ class Problem:
     @cached_property
     def choices(self) -> dict[str, Configuration[Result]]:
         """What each split's own validation rows pick. Their test scores are the honest estimate."""
-        return choose_by_split(self.candidates, self.metric)
+        return choose_by_split(self.candidates, self.metric, self.refitted)
 
     @property
     def chosen(self) -> list[Result]:
@@ -135,7 +146,7 @@ class Problem:
     def ranking(self) -> list[Configuration[Result]]:
         """The configurations that compete over all splits. The first is the one to recommend."""
         if not self.design.samplers or len(self.choices) < 2:
-            return rank(self.candidates, self.metric)
+            return rank(self.candidates, self.metric, self.refitted)
         # Each split had a search of its own, so scores are of different rows, and the splits won count first.
         splits = grouped(self.candidates, lambda result: result.split).values()
         keys = {each.key for own in splits for each in rank(own, self.metric)}
@@ -155,9 +166,15 @@ class Problem:
 
     @cached_property
     def factors(self) -> list[str]:
-        """The keys that tell the candidates' configurations apart."""
+        """The keys that tell the candidates' configurations apart. `family` stands for all that it fixes."""
+        families = grouped(self.candidates, lambda result: result.params.get("family"))
+        if len(families) < 2 or None in families:
+            return self._factors_of(self.candidates)
+        return ["family", *dict.fromkeys(key for own in families.values() for key in self._factors_of(own))]
+
+    def _factors_of(self, results: Iterable[Result]) -> list[str]:
         ignored = {*self.design.repeat_keys, *PROBLEM_KEYS, *SPLIT_KEYS}
-        return independent_keys([self.shown(each) for each in self.candidates], self.design.swept, ignored)
+        return independent_keys([self.shown(each) for each in results], self.design.swept, ignored)
 
     def shown(self, result: Result) -> dict[str, Param]:
         """A trial's keys, with `null` where that was a choice."""
@@ -169,7 +186,14 @@ class Problem:
 
     def describe(self, result: Result) -> str:
         """Its configuration, as the overrides that select it within this problem."""
+        if "family" in self.factors and "family" in result.params:
+            return f"{_typed(self.shown(result), ['family'])} {self.within_family(result)}".strip()
         return _typed(self.shown(result), self.factors or ["model", "circuit", "qubits", "layers"])
+
+    def within_family(self, result: Result) -> str:
+        """The overrides that select its configuration among those of its family."""
+        kin = (each for each in self.results if each.record.family == result.record.family)
+        return _typed(self.shown(result), self._factors_of(kin))
 
     def constant(self, results: Iterable[Result], part: str = "test") -> list[Measurement]:
         """The scores of always giving the same answer, once for each split of these complete trials."""

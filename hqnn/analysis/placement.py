@@ -29,6 +29,7 @@ class Role(Enum):
     ABLATION = "ablation"
     CLASSICAL = "classical control"
     MEMBER = "ensemble member"  # it answers one binary question, so its scores are another measure
+    REFIT = "refit"  # trained on all folds, so it has no validation and competes with nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +153,8 @@ def _roles(trials: Sequence[TrialRecord]) -> list[Role]:
     top = max(map(standing, trials))
 
     def role(trial: TrialRecord) -> Role:
+        if trial.is_refit:
+            return Role.REFIT
         if trial.is_specialist:
             return Role.MEMBER
         if standing(trial) == top:

@@ -81,24 +81,39 @@ def configurations(items: Iterable[T]) -> list[Configuration[T]]:
     return [configuration for configuration in found if configuration.complete]
 
 
-def rank(items: Iterable[T], metric: Metric) -> list[Configuration[T]]:
+def rank(items: Iterable[T], metric: Metric, preferred: Sequence[str] = ()) -> list[Configuration[T]]:
     """The configurations that compete, best first.
 
     One with fewer repeats than most does not, or a lucky seed would win an unfinished study.
     """
     found = configurations(items)
     usual = median_high(len(each.repeats) for each in found) if found else 0
-    return in_order((each for each in found if len(each.repeats) >= usual), metric)
+    return in_order((each for each in found if len(each.repeats) >= usual), metric, preferred)
 
 
-def in_order(found: Iterable[Configuration[T]], metric: Metric) -> list[Configuration[T]]:
-    """Best first. Ties go to the cheaper."""
-    return sorted(found, key=lambda c: (-metric.sign * c.validation, c.mean(lambda each: each.cost), c.key))
+def in_order(
+    found: Iterable[Configuration[T]], metric: Metric, preferred: Sequence[str] = ()
+) -> list[Configuration[T]]:
+    """Best first. Ties go to the earlier among the `preferred` keys, and then to the cheaper."""
+    places = {key: place - len(preferred) for place, key in enumerate(preferred)}
+    return sorted(
+        found,
+        key=lambda c: (
+            -metric.sign * c.validation,
+            places.get(c.key, 0),
+            c.mean(lambda each: each.cost),
+            c.key,
+        ),
+    )
 
 
-def choose_by_split(items: Iterable[T], metric: Metric) -> dict[str, Configuration[T]]:
+def choose_by_split(
+    items: Iterable[T], metric: Metric, preferred: Sequence[str] = ()
+) -> dict[str, Configuration[T]]:
     """Each split's best by its own validation rows: those of another split may be its test rows."""
-    ranked = {split: rank(own, metric) for split, own in grouped(items, lambda each: each.split).items()}
+    ranked = {
+        split: rank(own, metric, preferred) for split, own in grouped(items, lambda each: each.split).items()
+    }
     return {split: found[0] for split, found in ranked.items() if found}
 
 

@@ -14,10 +14,14 @@ from hqnn.errors import UserError
 
 
 class Ansatz(NamedTuple):
-    """`layer(weights, index)` queues the gates of one layer, given all weights, which have `shape`."""
+    """`layer(weights, index)` queues the gates of one layer, given all weights, which have `shape`.
+
+    One that `takes_inputs` is a user's function, which can also be given the features as `inputs`.
+    """
 
     shape: tuple[int, ...]
-    layer: Callable[[Any, int], None]
+    layer: Callable[..., None]
+    takes_inputs: bool = False
 
 
 def build_ansatz(config: CircuitConfig, qubits: int, layers: int, interleaved: bool = False) -> Ansatz:
@@ -35,7 +39,7 @@ def build_ansatz(config: CircuitConfig, qubits: int, layers: int, interleaved: b
     shape = tuple({"layers": layers, "qubits": qubits}[n] if isinstance(n, str) else n for n in config.shape)
     hint = f". It was given weights of circuit.shape={list(config.shape)} and {qubits} wires"
     gates = partial(function, qubits=qubits, hint=hint)
-    return Ansatz(shape, partial(_own_layer, gates, config.function, interleaved))
+    return Ansatz(shape, partial(_own_layer, gates, config.function, interleaved), takes_inputs=True)
 
 
 def _qiskit_layer(circuit: QiskitCircuit, weights: Any, index: int) -> None:
@@ -43,13 +47,13 @@ def _qiskit_layer(circuit: QiskitCircuit, weights: Any, index: int) -> None:
 
 
 def _own_layer(
-    function: Callable[[Any], None], reference: str, interleaved: bool, weights: Any, index: int
+    function: Callable[..., None], reference: str, interleaved: bool, weights: Any, index: int, **more: Any
 ) -> None:
     if index > 0 and not interleaved:
         return
     queue = qml.QueuingManager.active_context()
     before = len(queue or ())
-    function(weights[index : index + 1] if interleaved else weights)
+    function(weights[index : index + 1] if interleaved else weights, **more)
     if queue is not None and len(queue) == before:
         raise UserError(
             f"circuit.function={reference} queues no gate, so there is nothing to train. It should call "

@@ -12,6 +12,7 @@ from hqnn.circuits.ansatz import build_ansatz
 from hqnn.circuits.encodings import Encoding
 from hqnn.circuits.entangling import without_entanglers
 from hqnn.config.schema import CircuitSetup
+from hqnn.errors import UserError
 
 _OBSERVABLES = {"x": qml.X, "y": qml.Y, "z": qml.Z}
 
@@ -27,6 +28,10 @@ class CircuitFunction:
         self.encoding = Encoding(config.encoding, n_features, config.qubits, config.layers)
         interleaved = self.encoding.kind == "reupload"
         self.ansatz = build_ansatz(config.circuit, config.qubits, config.layers, interleaved)
+        if self.encoding.kind == "in_circuit" and not self.ansatz.takes_inputs:
+            raise UserError(
+                "encoding=in_circuit needs a circuit.function(weights, wires, inputs) of PennyLane gates"
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """The rest is built again, since a user's file cannot be imported by name."""
@@ -51,6 +56,12 @@ class CircuitFunction:
             self._layers(inputs, weights)
 
     def _layers(self, inputs: Tensor | None, weights: Tensor) -> None:
+        if self.encoding.kind == "in_circuit":
+            scale = self.config.encoding.scale
+            self.ansatz.layer(
+                weights, 0, inputs=weights.new_zeros(self.n_features) if inputs is None else scale * inputs
+            )
+            return
         for index in range(self.config.layers):
             if inputs is not None:
                 self.encoding.before_layer(inputs, index)

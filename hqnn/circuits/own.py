@@ -20,9 +20,9 @@ class OwnFunction:
         self._key, self._reference, self._options = key, reference, options
         self._function = load_function(key, reference)
 
-    def __call__(self, values: Tensor, qubits: int, hint: str) -> None:
+    def __call__(self, values: Tensor, qubits: int, hint: str, **more: Tensor) -> None:
         with blaming(self._key, self._reference, hint):
-            self._function(values, list(range(qubits)), **self._options)
+            self._function(values, list(range(qubits)), **more, **self._options)
 
 
 class QiskitCircuit:

@@ -74,6 +74,10 @@ def _unused(config: TrialConfig) -> set[str]:
     )
     if config.data.header:  # as in stored trials that have no such key
         keys.add("data.header")
+    if config.data.shuffle_folds or not config.data.folds:
+        keys.add("data.shuffle_folds")
+    if config.control == "tuned":  # it serves every family
+        keys.add("family")
     if not config.model.quantum:
         return keys | {"qubits", *_CIRCUIT_KEYS}
     keys |= {f"encoding.{key}" for key in _unused_by_encoding(config.encoding)}
@@ -101,7 +105,9 @@ def _unused_by_trainer(config: TrialConfig) -> set[str]:
         return {field.name for field in fields(config.trainer)} - {"class_weight"}
     # A tuned network shares the stopping rule and the batches, and tries its own rates.
     keys = {"lr", "weight_decay", "optimizer", "schedule"} if config.is_tuned else set()
-    return keys if config.trainer.epochs is None else keys | {"max_epochs", "patience"}
+    if config.trainer.epochs is not None:
+        return keys | {"max_epochs", "patience", "plateau"}
+    return keys | {"patience"} if config.trainer.plateau else keys
 
 
 def _unused_by_circuit(config: TrialConfig) -> set[str]:

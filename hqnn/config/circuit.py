@@ -40,6 +40,7 @@ ENCODINGS = {
     "reupload": ("axis", "scale", "per_layer"),
     "iqp": ("scale",),
     "amplitude": (),
+    "in_circuit": ("scale",),
 }
 
 

@@ -1,7 +1,7 @@
 """The `data` section: where samples come from, how they are split and how they are preprocessed."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -21,7 +21,7 @@ BENCHMARK_SIZES = {
     **dict.fromkeys(("hidden_manifold_diff", "two_curves_diff", "hyperplanes_diff"), "difficulty"),
 }
 BENCHMARK_KEYS = ("features", "difficulty")
-ALL_FOLDS = "all"
+ALL_FOLDS: Final = "all"
 TABLE_KEYS = ("header", "label", "ignore", "categorical", "decimal", "group", "time")
 FILE_SOURCES = ("csv", "npz", "idx", "images")
 SOURCES = (*BUILT_IN_SOURCES, *SYNTHETIC_SOURCES, *BENCHMARK_SIZES, *FILE_SOURCES)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from hqnn.config.circuit import checked_name
-from hqnn.config.models import MODELS, ModelConfig, OwnHybridConfig, OwnModelConfig
+from hqnn.config.models import MODELS, ModelConfig, OwnEstimatorConfig, OwnHybridConfig, OwnModelConfig
 from hqnn.config.schema import TrialConfig
 from hqnn.errors import UserError
 from hqnn.wording import did_you_mean
@@ -39,7 +39,10 @@ def _load_model(values: dict[str, Any]) -> ModelConfig:
     # `model.function=...` is typed on top of a built-in model's keys.
     replaced = dataclasses.fields(resolve_name(MODELS[name])) if name in MODELS else ()
     values = {key: values[key] for key in values.keys() - {field.name for field in replaced}}
-    section = OwnHybridConfig if values.pop("hybrid", False) else OwnModelConfig
+    is_hybrid, is_fitted = values.pop("hybrid", False), values.pop("fitted", False)
+    if is_hybrid and is_fitted:
+        raise UserError("model.fitted=true is for a scikit-learn estimator, which cannot be model.hybrid too")
+    section = OwnHybridConfig if is_hybrid else OwnEstimatorConfig if is_fitted else OwnModelConfig
     return load_section(section, values | {"name": checked}, "model")
 
 

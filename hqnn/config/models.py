@@ -116,7 +116,7 @@ class BoostingConfig(ModelConfig):
 class OwnModelConfig(ModelConfig):
     """A user's torch module: function(shape, n_outputs, **options)."""
 
-    builder = "hqnn.models.own:OwnModel"
+    builder = "hqnn.models.own:build_own"
 
     name: str = "own"
     function: str = ""
@@ -130,3 +130,13 @@ class OwnHybridConfig(OwnModelConfig):
     quantum = True
 
     hybrid: bool = True
+
+
+@dataclass(frozen=True)
+class OwnEstimatorConfig(OwnModelConfig):
+    """A user's scikit-learn estimator: function(**options)."""
+
+    builder = "hqnn.models.own_estimator:OwnEstimator"
+    descends = False
+
+    fitted: bool = True

@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, Field
 
 from hqnn.config.backend import BackendConfig
 from hqnn.config.circuit import CircuitConfig, EncodingConfig, Pauli, pooling_levels
-from hqnn.config.data import DataConfig
+from hqnn.config.data import ALL_FOLDS, DataConfig
 from hqnn.config.fields import AnyCase, Count, Names, NonNegative, Positive, Section, Seed, allowing
 from hqnn.config.kernels import MeasuringConfig
-from hqnn.config.models import ABLATIONS, Control, ModelConfig, QuanvConfig
+from hqnn.config.models import ABLATIONS, Control, ModelConfig, OwnModelConfig, QuanvConfig
 from hqnn.config.readout import Readout, Word, read_words
 from hqnn.errors import UserError
 from hqnn.task import METRICS
@@ -44,6 +44,7 @@ class TrainerConfig(Section):
     epochs: Count | None = None
     max_epochs: Count = 1000
     patience: Count | None = None
+    plateau: Annotated[Count, Field(ge=2, le=10_000)] | None = None
     batch_size: Count = 64
     lr: Positive = 0.03
     optimizer: Annotated[Literal["adam", "adamw", "sgd", "momentum", "rmsprop"], AnyCase] = "adam"
@@ -55,6 +56,16 @@ class TrainerConfig(Section):
     @property
     def most_epochs(self) -> int:
         return self.epochs or self.max_epochs
+
+    @property
+    def window(self) -> int | None:
+        """The steps of an epoch, if a plateau ends training."""
+        return None if self.epochs else self.plateau
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether validation says when to stop, and which weights to keep."""
+        return self.epochs is None and self.plateau is None
 
 
 @dataclass(frozen=True)
@@ -99,6 +110,7 @@ class TrialConfig(Section):
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$"), allowing("cpu, cuda or cuda:N")] = "cpu"
     control: Control = "none"
     tuning: Annotated[Count, Field(le=MOST_TUNING)] = MOST_TUNING
+    family: str | None = None
 
     # What follows does not change the trained model.
     eval_backend: Names = ()
@@ -127,6 +139,12 @@ class TrialConfig(Section):
             raise UserError(
                 f"model={self.model.name} does not run on IBM hardware. Use a snapshot of the device, such "
                 "as backend=lima."
+            )
+        if self.data.fold == ALL_FOLDS and self.needs_validation:
+            raise UserError(
+                f"A refit (data.fold=all) leaves no validation rows, which model={self.model.name} needs to "
+                "stop or to tune itself. A network needs trainer.epochs or trainer.plateau, and a kernel all "
+                "of model.C and model.gamma. Name scikit-learn's own estimators with model.fitted=true."
             )
         if self.study in ("", ".", "..") or set(self.study) & set("/\\\0"):
             raise UserError(f"study={self.study!r}: should be a folder's name, with no slash")
@@ -161,11 +179,20 @@ class TrialConfig(Section):
         """How many fitting tries."""
         if isinstance(self.model, MeasuringConfig):
             return min(self.tuning, len(self.model.settings))
+        if isinstance(self.model, OwnModelConfig) and not self.model.descends:
+            return 1
         return self.tuning if self.is_tuned else 1
 
     @property
     def words(self) -> tuple[Word, ...]:
         return self.circuit_setup.words
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether validation rows have a part in fitting. Those of a kernel only scale its confidences."""
+        if self.model.descends:
+            return self.is_tuned or self.trainer.needs_validation
+        return self.n_settings > 1 or not isinstance(self.model, MeasuringConfig | OwnModelConfig)
 
     @property
     def circuit_setup(self) -> CircuitSetup:

@@ -1,6 +1,7 @@
 """Functions that a config names as FILE.py:NAME or package.module:NAME, and OpenQASM files."""
 
 import hashlib
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from hqnn.config.schema import TrialConfig
 from hqnn.config.user_files import UserFiles, active
 from hqnn.errors import UserError
 
+_SHIPPED = re.compile(r"hqnn\.experiments\.\w+\.(?!py:)\w+:\w+")
+
 # By reference, the latest run's function. An edit on disk does not reach a model that is already built.
 _loaded: dict[str, tuple[Any, UserFiles]] = {}
 _added_folders: set[str] = set()
@@ -27,7 +30,12 @@ def references(config: TrialConfig) -> dict[str, str]:
     named = {"model.function": config.model.function if isinstance(config.model, OwnModelConfig) else None}
     if config.has_circuit:
         named |= {"circuit.function": config.circuit.function, "encoding.function": config.encoding.function}
-    return {key: reference for key, reference in named.items() if reference is not None}
+    return {key: each for key, each in named.items() if each and is_users(each)}
+
+
+def is_users(reference: str | None) -> bool:
+    """The functions of hqnn's own experiments count as its source does."""
+    return reference is not None and not _SHIPPED.fullmatch(reference)
 
 
 def is_live(config: TrialConfig) -> bool:

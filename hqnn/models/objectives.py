@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from hqnn.task import Regression, Task
@@ -103,6 +104,36 @@ class Questions(Objective):
             return super().judged(outputs, labels)
         scores = (1 + torch.cat([-outputs, outputs], 1).clamp(-1, 1)) / 2
         return (self.targets(labels)[:, 0] > 0).long().numpy(), scores.numpy(force=True)
+
+
+class Quadratic(Objective):
+    """A row's loss is the sum over its outputs of `squares`·e² + `slopes`·e, where e is output − aim.
+
+    `aims` are (classes, outputs), to which the other two broadcast. The logits are outputs @ `readout`.
+    """
+
+    terms: Tensor  # (classes, 3, outputs)
+    readout: Tensor  # (outputs, classes)
+
+    def __init__(
+        self, aims: ArrayLike, readout: ArrayLike, squares: ArrayLike = 1.0, slopes: ArrayLike = 0.0
+    ) -> None:
+        super().__init__()
+        terms = np.stack(np.broadcast_arrays(aims, squares, slopes), 1)
+        for name, values in (("terms", terms), ("readout", readout)):
+            self.register_buffer(name, torch.tensor(np.asarray(values, np.float32)), persistent=False)
+        self.n_outputs = terms.shape[2]
+
+    def targets(self, labels: np.ndarray) -> Tensor:
+        return self.terms.cpu()[torch.as_tensor(labels)]
+
+    def row_loss(self, outputs: Tensor, targets: Tensor, reduction: str) -> Tensor:
+        aims, squares, slopes = targets.unbind(1)
+        losses = ((squares * (outputs - aims) + slopes) * (outputs - aims)).sum(1)
+        return losses.mean() if reduction == "mean" else losses
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        return (outputs @ self.readout).softmax(1)
 
 
 def usual_objective(task: Task) -> Objective:

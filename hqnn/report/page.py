@@ -17,6 +17,7 @@ from hqnn.report.diagnostics import diagnostics_blocks
 from hqnn.report.effects import effects_blocks
 from hqnn.report.ensembles import ensembles_blocks, study_vote
 from hqnn.report.export import exports, file_stem, is_numeric
+from hqnn.report.families import families_blocks
 from hqnn.report.folder import write_report_folder
 from hqnn.report.importance import importance_blocks
 from hqnn.report.inventory import reproduction_section, trials_section
@@ -31,6 +32,7 @@ from hqnn.wording import count
 ANSWER_FILE = "answer.json"
 
 _OF_EACH_PROBLEM: dict[str, Callable[[View], Iterable[Block]]] = {
+    "Model families": families_blocks,
     "Each swept key": effects_blocks,
     "Learning curves": curves_blocks,
     "What matters": importance_blocks,

@@ -10,6 +10,7 @@ from importlib import metadata
 from typing import Any, Literal, get_args
 
 from hqnn.config.backend import BackendConfig, backend_kind
+from hqnn.config.data import ALL_FOLDS
 from hqnn.config.models import ABLATIONS
 
 FORMAT_VERSION = 2
@@ -24,6 +25,12 @@ _PACKAGES = ("hqnn", "numpy", "numba", "torch", "pennylane", "qiskit", "qiskit-i
 def installed_versions() -> dict[str, str]:
     """Versions of Python and of the packages that can change a result. Imports none of them."""
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
+
+
+def family_of(params: dict[str, Param]) -> str:
+    """A trial's `family`, or else its model. An ablation has one of its own."""
+    name, control = params.get("family") or params.get("model"), params.get("control")
+    return f"{name} ({control})" if control in ABLATIONS else str(name)
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,15 @@ class TrialRecord:
     @property
     def control_name(self) -> str:
         """What it is called beside a quantum model: the ablation, or else the classical model."""
-        return str(self.params.get("control" if self.is_ablation else "model"))
+        return str(self.params["control"]) if self.is_ablation else self.family
+
+    @property
+    def family(self) -> str:
+        return family_of(self.params)
+
+    @property
+    def is_refit(self) -> bool:
+        return self.params.get("data.fold") == ALL_FOLDS
 
     @property
     def question(self) -> str:
@@ -130,6 +145,8 @@ class TrialRecord:
         """What ended its training, in words."""
         if epochs := self.params.get("trainer.epochs"):
             return f"after {epochs} epoch{'s' * (epochs != 1)}"
+        if "trainer.plateau" in self.params:
+            return "when the training loss levels off"
         stops_early = self.epochs or "rounds" in self.facts.get("tuned", ())
         return "when validation stops improving" if stops_early else "fitted in one step"
 

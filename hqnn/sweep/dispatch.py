@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hqnn.config.data import ALL_FOLDS
 from hqnn.config.portable import portable_keys, within_project
 from hqnn.config.user_files import ChangedError
 from hqnn.results import TrialRecord, read_trial, trial_dir, write_trial
@@ -103,7 +104,11 @@ class Dispatcher:
         return Call("train", arguments, self.settings.trial_timeout)
 
     def _may_prune(self, trial: PlannedTrial) -> bool:
-        return self.pruning is not None and trial.config.control == "none"
+        return (
+            self.pruning is not None
+            and trial.config.control == "none"
+            and trial.config.data.fold != ALL_FOLDS
+        )
 
     def _handle(self, worker: Worker, message: Any) -> None:
         if worker not in self._busy:

@@ -22,12 +22,13 @@ from hqnn.results.trust import remember
 from hqnn.results.views import StudyViews
 from hqnn.sweep.composing.composition import Composer, resolve
 from hqnn.sweep.composing.hydra_setup import Callbacks
-from hqnn.sweep.composing.space import Grid, describe, parse_params
+from hqnn.sweep.composing.space import Cell, Grid, cells, describe, parse_params
 from hqnn.sweep.dispatch import Dispatcher
 from hqnn.sweep.running.messages import PlannedTrial
 from hqnn.sweep.running.workers import LocalWorker, Worker
 from hqnn.sweep.scheduling.planning import Planner, Preload
 from hqnn.sweep.scheduling.pruning import Pruning
+from hqnn.sweep.scheduling.refits import Refits
 from hqnn.sweep.scheduling.resources import Allocation, allocate
 from hqnn.sweep.scheduling.schedule import Schedule, grid_cells, grid_schedule
 from hqnn.sweep.scheduling.search import Search, first_cell
@@ -68,6 +69,7 @@ class Sweep:
         if settings.storage:
             check_url(settings.storage)
         self._cells = grid_cells(self._grids, settings) if settings.is_grid else []
+        self._refits = _refit_cells(composer, settings)
         first = first_cell(list(self._grids[0].values()))
         self._needs_process = bool(settings.trial_timeout) or "Basic" not in master.hydra.launcher._target_
         self._planner = Planner(
@@ -109,7 +111,9 @@ class Sweep:
         return Outcome(self._study_dir, records, not has_failed, getattr(self._planner.worker, "errors", ()))
 
     def _plan(self) -> Schedule:
-        if self._settings.is_grid:
+        if self._refits:
+            schedule: Schedule = Refits(self._cells, self._refits, self._settings.mean_over, self._planner)
+        elif self._settings.is_grid:
             schedule = grid_schedule(self._planner.plan(self._cells))
         else:
             schedule = Search(self._grids[0], self._settings, self._planner)
@@ -130,7 +134,7 @@ class Sweep:
         most_epochs = max(trial.config.trainer.most_epochs for trial in schedule.preview)
         pruning = Pruning(self._settings.pruner, most_epochs, self._settings.repeat_keys)
         for record in sorted(schedule.records.values(), key=lambda record: record.finished):
-            if not record.is_control:
+            if not (record.is_control or record.is_refit):
                 for parted in pruning.finish(schedule.asked[record.trial_id], record):
                     schedule.retry(parted)
         return pruning
@@ -182,7 +186,7 @@ class Sweep:
                 on_finish,
                 progress,
             ).run()
-            if not settings.is_grid:
+            if schedule.plans_as_it_goes:
                 self._record(replace(launch, trial_ids=list(schedule.asked)))
 
         own = {trial_id for trial_id, trial in schedule.asked.items() if not trial.is_added}
@@ -204,7 +208,7 @@ class Sweep:
             # A grid needs no more checking, and its checker already holds the data and the circuits.
             workers = (
                 [self._planner.worker]
-                if (self._settings.is_grid or self._planner.is_inline) and count
+                if (not schedule.plans_as_it_goes or self._planner.is_inline) and count
                 else []
             )
             make: Callable[[], Worker] = LocalWorker
@@ -235,7 +239,28 @@ def _read_settings(master: DictConfig) -> SweepSettings:
 
 def _merge_grids(composer: Composer, settings: SweepSettings) -> list[Grid]:
     params = parse_params(settings.params, composer.loader)
-    return [params | parse_params(grid, composer.loader) | composer.typed for grid in settings.grids or [{}]]
+    grids = [params | parse_params(grid, composer.loader) for grid in settings.grids or [{}]]
+    typed = dict(composer.typed)
+    if "family" in typed and settings.grids and all("family" in grid for grid in grids):
+        grids = _of_families(grids, typed.pop("family").values)
+    return [grid | typed for grid in grids]
+
+
+def _of_families(grids: Sequence[Grid], wanted: Sequence[str]) -> list[Grid]:
+    """Where each grid names its family, `family=` on the command line picks among them."""
+    names = [grid["family"].values[0] for grid in grids]
+    for name in (each for each in wanted if each not in names):
+        raise UserError(f"family={name}: should be one of {', '.join(dict.fromkeys(map(str, names)))}.")
+    return [grid for grid, name in zip(grids, names, strict=True) if name in wanted]
+
+
+def _refit_cells(composer: Composer, settings: SweepSettings) -> list[Cell]:
+    if settings.refit is None:
+        return []
+    grid = parse_params(settings.refit, composer.loader)
+    for name in (name for name, axis in grid.items() if name != "seed" or axis.interval):
+        raise UserError(f"hydra.sweeper.refit.{name}: a refit can differ only in seed, as in seed: range(5).")
+    return list(cells(grid.values()))
 
 
 def _refuse_collapsing_sweeps(grids: Sequence[Grid], settings: SweepSettings) -> None:

@@ -28,6 +28,7 @@ class SweepSettings(Section):
         default_factory=dict
     )
     grids: tuple[dict[str, Any], ...] = ()
+    refit: dict[str, Any] | None = None
     n_trials: Count | None = None
     # -1, the stock plugin's way to say "all", leaves the choice to us.
     n_jobs: Annotated[Count | None, BeforeValidator(lambda n: None if n == -1 else n)] = None
@@ -55,6 +56,8 @@ class SweepSettings(Section):
             raise UserError(
                 "hydra.sweeper.grids needs hydra/sweeper/sampler=grid. Search over params instead."
             )
+        if self.refit is not None and not self.is_grid:
+            raise UserError("hydra.sweeper.refit needs hydra/sweeper/sampler=grid.")
         if not isinstance(self.sampler.get("seed", 0), int | None):
             raise UserError(f"hydra.sweeper.sampler.seed={self.sampler['seed']}: should be a whole number.")
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, from_numpy
 
 from hqnn.config.user_files import UserFiles
 from hqnn.results.files import remove_file, replacing
@@ -75,4 +75,6 @@ class Checkpoint:
 
 def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:
     parts = {"model": trainer.model.state_dict(), "optimizer": trainer.steps.state()}
+    if plateau := trainer.stopping.plateau:
+        parts["plateau"] = {"counts": from_numpy(plateau.counts), "recent": from_numpy(plateau.recent)}
     return {f"{part}.{name}": tensor for part, state in parts.items() for name, tensor in state.items()}

@@ -12,10 +12,12 @@ from hqnn.engine.descent.network import Passes, Rows
 from hqnn.models.stages import Chain
 from hqnn.training.compiling import Compiler
 from hqnn.training.evaluation import Judge
+from hqnn.training.plateau import Plateau
 from hqnn.training.runtime import Stream, seeded, stream_seed
 from hqnn.training.steps import Epochs, Steps, Weights
 
 _ORDER_BYTES = 2**24
+_SECONDS_AT_ONCE = 5e-3  # enough to hide the Python between, and little to lose at the plateau
 
 
 class CompiledSteps(Steps):
@@ -28,6 +30,8 @@ class CompiledSteps(Steps):
         self._network = self._compiled.network
         self.runs_ahead = not self._network.is_hosted
         self._done, self._snapshots = 0, self._network.weights[None]
+        if self.runs_ahead:
+            self._steps_at_once = max(1, int(_SECONDS_AT_ONCE / self._network.step_seconds))
 
     def descend(self, done: int, rates: Sequence[float]) -> Epochs:
         seed, count, epochs = self.model.seed, len(self.train.rows), range(done, done + len(rates))
@@ -42,6 +46,22 @@ class CompiledSteps(Steps):
         self._done, self._snapshots = done, passes.snapshots
         self._compiled.count_executions(count * len(rates), learns=True)
         return _epochs(passes)
+
+    def descend_drawn(self, done: int, rate: float, plateau: Plateau) -> Epochs:
+        trained = super().descend_drawn(done, rate, plateau)
+        self._done, self._snapshots = done, self._network.weights[None].copy()
+        return trained
+
+    def _take(self, batches: np.ndarray, rate: float, plateau: Plateau) -> np.ndarray:
+        """To the network, each batch is an epoch."""
+        network, steps = self._network, range(plateau.steps, plateau.steps + len(batches))
+        passes = network.descend(
+            self._train, np.full(len(batches), rate), self._draws(Stream.SHOTS, steps), batches
+        )
+        count = plateau.note(passes.losses)
+        network.weights[:] = passes.snapshots[count - 1]
+        self._compiled.count_executions(batches[:count].size, learns=True)
+        return passes.losses[:count]
 
     def validate(self, epochs: Sequence[int]) -> Epochs:
         if not self.runs_ahead:

@@ -11,6 +11,7 @@ from hqnn.backends.compiled import compiled_circuit, may_compile
 from hqnn.config.schema import TrainerConfig
 from hqnn.engine.descent import records
 from hqnn.engine.descent.network import Network
+from hqnn.models.sequences import Scale
 from hqnn.models.stages import Affine, Chain, Projected, Repeated, Scaled, Stage, flat
 from hqnn.training.costs import MOST_COMPILED_SECONDS
 from hqnn.training.steps import trainable
@@ -30,7 +31,10 @@ class Compiler:
         stages = model.chain()
         repeats = stages.pop(0).times if isinstance(stages[0], Repeated) else 1  # type: ignore[attr-defined]
         batch = min(config.batch_size, len(train))
-        self._setup, self._batches = model.blueprint.circuit, (batch, len(train) % batch, len(val))
+        self._setup, self._batches = (
+            model.blueprint.circuit,
+            (batch, 0 if config.window else len(train) % batch, len(val)),
+        )
         self._shots = None if self._setup.shots == "exact" else self._setup.shots
         self._largest = max(1.0, *(max(part.max(), -part.min()) for part in (train, val)))
         self._executions: list[
@@ -58,10 +62,10 @@ class Compiler:
             for part in stage:
                 self._add(part)
         elif isinstance(stage, nn.Linear):
-            network.add_dense(_array(stage.weight), _array(stage.bias))
+            network.add_dense(_array(stage.weight), None if stage.bias is None else _array(stage.bias))
         elif isinstance(stage, Projected):
             network.add_dense(_array(stage.matrix.T.contiguous()), None)
-        elif isinstance(stage, Scaled):
+        elif isinstance(stage, Scaled | Scale):
             network.add_elementwise(records.SCALE, _array(stage.weights))
         elif isinstance(stage, Affine):
             network.add_elementwise(records.AFFINE, factor=stage.factor, offset=stage.offset)

@@ -69,8 +69,11 @@ def estimate_seconds(
     if isinstance(config.model, MeasuringConfig):
         return _TRIAL_SECONDS + _measuring_seconds(config, splits, trained, evaluated)
     if not config.model.descends:
-        return config.tuning * _FITS[config.model.name](train, width, max(1, len(splits.task.classes)))
+        fit = _FITS.get(config.model.name, _FITS["forest"])  # of a user's estimator nothing is known
+        return config.n_settings * fit(train, width, max(1, len(splits.task.classes)))
     batch, batches = min(trainer.batch_size, train), math.ceil(train / trainer.batch_size)
+    if trainer.window:
+        batches, train = trainer.window, trainer.window * batch
     epochs = Stopping(trainer, batches).expected_epochs * (config.tuning if config.is_tuned else 1)
     steps, judged = batches * epochs, val * math.ceil(epochs / trainer.eval_every) + train + test
     products = n_weights * (_CONVOLUTION_REUSE if config.model.name == "cnn" else 1)

@@ -92,7 +92,10 @@ class Trainer:
         fitting = seconds * stopping.done / (progress.seconds or math.inf)
         rates = stopping.next_rates(max(1, int(min(fitting, self._longest))))
         counted, started = self._executions(), self._clocks()
-        trained = self.steps.descend(stopping.done, rates)
+        if stopping.plateau:
+            trained = self.steps.descend_drawn(stopping.done, rates[0], stopping.plateau)
+        else:
+            trained = self.steps.descend(stopping.done, rates)
         seconds, cpu_seconds = np.maximum(0, self._clocks() - started).tolist()
         failure = (
             f"in epoch {stopping.done + len(trained.losses)}. Try a lower trainer.lr than {self.config.lr}."
@@ -122,20 +125,20 @@ class Trainer:
         progress.epochs += epochs
         if stopping.kept > before:
             progress.val_outputs = whole
-            if self.config.epochs is None:
+            if self.config.needs_validation:
                 self.best = self.steps.weights_after(stopping.kept - before - 1)
-        if stopping.is_over and self.config.epochs is not None:
+        if stopping.is_over and not self.config.needs_validation:
             self._validate_kept()
 
     def finish(self) -> None:
         """Go back to the weights to keep, and note how training ended."""
-        if self.config.epochs is None:
+        stopping, facts = self.stopping, self.progress.facts
+        if self.config.needs_validation:
             self.steps.go_back_to(self.best)
             self._validate_kept()
-            self.progress.facts |= {
-                "best_epoch": self.stopping.kept,
-                "converged": self.stopping.has_converged,
-            }
+            facts |= {"best_epoch": stopping.kept, "converged": stopping.has_converged}
+        elif stopping.plateau:
+            facts |= {"steps": stopping.plateau.steps, "converged": stopping.has_converged}
 
     def _validate_kept(self) -> None:
         """The stored validation pass is the one that `predict` repeats, which a compiled one is not.
@@ -147,7 +150,7 @@ class Trainer:
             return
         counted = self._executions()
         progress.val_outputs = model_outputs(self.model, self.val.features)
-        if self.config.epochs is None and blueprint.has_circuit and blueprint.circuit.shots != "exact":
+        if self.config.needs_validation and blueprint.has_circuit and blueprint.circuit.shots != "exact":
             progress.val_executions += self._executions() - counted
         else:
             progress.epochs[self.stopping.kept - 1] |= self.val.metrics(progress.val_outputs, self.metrics)
@@ -157,6 +160,8 @@ class Trainer:
         sound = len(epochs.losses)
         if not math.isfinite(epochs.losses[-1]):
             self.failure, sound = DivergedError(failure), sound - 1
+        if not epochs.outputs.numel():
+            return [{f"{judge.part}_loss": loss} for loss in epochs.losses[:sound]]
         return judge.curves(epochs.outputs[:sound], epochs.losses[:sound], self.metrics) if sound else []
 
     def _executions(self) -> int:

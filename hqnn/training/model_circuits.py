@@ -13,7 +13,7 @@ from hqnn.backends.configured import make_backend
 from hqnn.backends.gradients import resolve_gradient
 from hqnn.backends.interface import Backend, Cost
 from hqnn.config import TrialConfig
-from hqnn.config.models import OwnModelConfig
+from hqnn.config.user_code import is_users
 from hqnn.digest import digest
 from hqnn.engine.circuit import Circuit
 from hqnn.errors import UserError
@@ -118,8 +118,8 @@ def keyed_blocks(model: Model, code: str | None) -> list[tuple[str, CircuitBlock
     config, keys = model.blueprint.circuit, model.blueprint.keys
     if not (blocks := blocks_of(model)):
         raise UserError(f"model={keys.name} has model.hybrid=true, but never calls `circuit`")
-    is_own = isinstance(keys, OwnModelConfig) or config.circuit.function or config.encoding.function
-    if is_own and not code:  # without its fingerprint, a user's code shares nothing
+    named = getattr(keys, "function", None), config.circuit.function, config.encoding.function
+    if any(map(is_users, named)) and not code:  # without its fingerprint, a user's code shares nothing
         code = uuid4().hex
     return [(_key(block, code), block) for block in blocks]
 

@@ -2,9 +2,9 @@
 
 from cachetools import LRUCache
 
-from hqnn.config.models import OwnModelConfig
 from hqnn.models.base import Model
 from hqnn.models.layer import QuantumLayer
+from hqnn.models.own import OwnModel
 from hqnn.training.model_circuits import keyed_blocks
 
 _layers: LRUCache[str, QuantumLayer] = LRUCache(8)  # a grid runs the trials of one circuit in a row
@@ -16,7 +16,7 @@ def share_traces(model: Model, code: str | None) -> None:
     A user's circuit takes part only if its trace is plain: any other may remember the trials before.
     """
     setup = model.blueprint.circuit
-    if setup.backend.is_hardware or isinstance(model.blueprint.keys, OwnModelConfig):
+    if setup.backend.is_hardware or type(model) is OwnModel:  # unlike an `OwnChain`, it may alter its layers
         return
     for gates, block in keyed_blocks(model, code):
         key = f"{gates}{setup.backend}{setup.shots}{setup.gradient}{model.device}"

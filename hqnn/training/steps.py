@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +14,7 @@ from hqnn.config.schema import TrainerConfig
 from hqnn.models.base import Model
 from hqnn.training.evaluation import Judge, model_outputs
 from hqnn.training.optimizer import Optimizer
+from hqnn.training.plateau import Plateau
 from hqnn.training.runtime import Stream, seeded
 
 Weights = dict[str, Tensor]
@@ -33,6 +35,7 @@ class Steps(ABC):
     """Updates a model's weights in place. Only one that `runs_ahead` is asked for several epochs at once."""
 
     runs_ahead = False
+    _steps_at_once = 1  # of drawn batches, where some may be past the plateau
 
     def __init__(self, model: Model, config: TrainerConfig, train: Judge, val: Judge) -> None:
         self.model, self.config, self.train, self.val = model, config, train, val
@@ -40,6 +43,21 @@ class Steps(ABC):
     @abstractmethod
     def descend(self, done: int, rates: Sequence[float]) -> Epochs:
         """Train for one epoch at each rate, after `done` earlier ones."""
+
+    def descend_drawn(self, done: int, rate: float, plateau: Plateau) -> Epochs:
+        """One epoch of batches drawn with replacement, which ends at the plateau. It has no outputs."""
+        model, rows, losses = self.model.train(), len(self.train.rows), np.zeros(0)
+        rng = np.random.default_rng([model.seed, Stream.EPOCH, done])
+        batches = rng.integers(rows, size=(plateau.window, min(rows, self.config.batch_size)))
+        with seeded(model.seed, Stream.EPOCH, done, device=model.device):
+            while len(losses) < len(batches) and not plateau.is_level and math.isfinite(losses.sum()):
+                coming = batches[len(losses) :][: max(self._steps_at_once, plateau.sure_steps)]
+                losses = np.concatenate([losses, self._take(coming, rate, plateau)])
+        return Epochs(torch.empty(1, 0), [float(losses.mean())])
+
+    @abstractmethod
+    def _take(self, batches: np.ndarray, rate: float, plateau: Plateau) -> np.ndarray:
+        """The losses of a step on each batch, as far as `plateau` counts them."""
 
     @abstractmethod
     def state(self) -> Weights:
@@ -78,20 +96,29 @@ class TorchSteps(Steps):
         self._optimizer = Optimizer(trainable(model), config)
 
     def descend(self, done: int, rates: Sequence[float]) -> Epochs:
-        model, optimizer, (rate,), seen = self.model.train(), self._optimizer, rates, []
+        model, (rate,), seen = self.model.train(), rates, []
         with seeded(model.seed, Stream.EPOCH, done, device=model.device):
             order = torch.randperm(len(self.train.rows))
             for rows in torch.from_numpy(self.train.rows)[order].split(self.config.batch_size):
-                outputs = model(self._features.index_select(0, rows).to(model.device))
-                loss = self.train.loss(outputs, rows)
-                if not math.isfinite(loss.item()):
-                    return Epochs(outputs[None], [loss.item()])
-                if loss.requires_grad:  # a frozen circuit with no head has nothing to learn
-                    gradients = torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True)
-                    optimizer.step(gradients, rate)
-                seen.append(outputs.detach())
+                outputs, loss = self._step(rows, rate)
+                if not math.isfinite(loss):
+                    return Epochs(outputs[None], [loss])
+                seen.append(outputs)
         outputs = torch.cat(seen)[order.argsort()]
         return Epochs(outputs[None], [self.train.loss(outputs).item()])
+
+    def _take(self, batches: np.ndarray, rate: float, plateau: Plateau) -> np.ndarray:
+        losses = np.array([self._step(rows, rate)[1] for rows in torch.from_numpy(self.train.rows[batches])])
+        return losses[: plateau.note(losses)]
+
+    def _step(self, rows: Tensor, rate: float) -> tuple[Tensor, float]:
+        model, optimizer = self.model, self._optimizer
+        outputs = model(self._features.index_select(0, rows).to(model.device))
+        loss = self.train.loss(outputs, rows)
+        # A frozen circuit with no head has nothing to learn.
+        if math.isfinite(value := loss.item()) and loss.requires_grad:
+            optimizer.step(torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True), rate)
+        return outputs.detach(), value
 
     def state(self) -> Weights:
         return self._optimizer.state()

@@ -2,21 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from hqnn.config.schema import TrainerConfig
+from hqnn.training.plateau import Plateau
 
 # Patience in epochs is this over the root of the steps in one: more data waits fewer epochs, but more steps.
 _PATIENCE = 100
 _PATIENCE_RANGE = (5, 60)
 _LEAST_GAIN = 1e-3  # of a loss that starts near 1: cross-entropy, or the error of a standardised target
 _SLOWING = 3.0
+_USUAL_WINDOWS = 5  # until a plateau
 
 
 @dataclass
 class Stopping:
     """Follows from the validation losses alone, so a resumed trial gets it back by replaying them.
 
-    With `trainer.epochs` set, the last epoch is the one to keep. Otherwise it is that of the lowest loss.
+    With `trainer.epochs` or a `plateau`, the last epoch is the one to keep, and else that of the lowest loss.
     Half the patience without a real gain slows the rate, and the whole of it ends training.
     """
 
@@ -31,6 +34,11 @@ class Stopping:
     _slowings: int = 0
     _slowed: int = 0
 
+    @cached_property
+    def plateau(self) -> Plateau | None:
+        """Under `trainer.plateau`, it ends training instead. A checkpoint must save it."""
+        return Plateau(self.config.window) if self.config.window else None
+
     @property
     def patience(self) -> int:
         shortest, longest = _PATIENCE_RANGE
@@ -40,10 +48,14 @@ class Stopping:
     @property
     def expected_epochs(self) -> int:
         """A guess, for estimates of time."""
-        return self.config.epochs or min(self.config.max_epochs, 3 * self.patience)
+        return self.config.epochs or min(
+            self.config.max_epochs, _USUAL_WINDOWS if self.plateau else 3 * self.patience
+        )
 
     @property
     def has_converged(self) -> bool:
+        if self.plateau:
+            return self.plateau.is_level
         return self.config.epochs is None and self._judged - self._gained >= self.patience
 
     @property
@@ -57,7 +69,7 @@ class Stopping:
     def next_rates(self, most: int) -> list[float]:
         """Of the coming epochs, as far as no validation loss can change them or end training."""
         known = self.config.most_epochs - self.done
-        if self.config.epochs is None:
+        if self.config.needs_validation:
             half = math.ceil(self.patience / 2)
             turn = self._gained + (half if self._slowed <= self._gained else self.patience)
             known = min(known, 1 + half, max(1, turn - self.done))
@@ -72,7 +84,7 @@ class Stopping:
     def note(self, val_loss: float | None) -> None:
         """Count an epoch, with its loss if it was validated."""
         self.done += 1
-        if self.config.epochs is not None:
+        if not self.config.needs_validation:
             self.kept = self.done
         elif val_loss is not None:
             self._judged = self.done

@@ -11,6 +11,7 @@ from cachetools import LRUCache, cached
 from torch import Tensor
 
 from hqnn.config import TrialConfig
+from hqnn.config.data import ALL_FOLDS
 from hqnn.config.portable import portable_keys
 from hqnn.config.user_code import references
 from hqnn.config.user_files import ChangedError, UserFiles
@@ -122,13 +123,17 @@ def _train(
             with repeatable_threads(threads):
                 facts |= weight_facts(model, code)
 
+    epochs = progress.epochs
+    if config.data.fold == ALL_FOLDS:  # its validation rows are its training rows
+        metrics, facts, epochs = _unvalidated(metrics), _unvalidated(facts), [*map(_unvalidated, epochs)]
+
     record = TrialRecord(
         prepared.trial_id,
         "pruned" if progress.pruned else "complete",
         portable_keys(asdict(config)),
         prepared.params,
         metrics,
-        progress.epochs,
+        epochs,
         facts,
         prepared.fingerprints,
         started=started,
@@ -136,6 +141,10 @@ def _train(
     write_trial(study_dir, record, predictions, drawing=drawing, files=files)
     checkpoint.remove()
     return record
+
+
+def _unvalidated(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if not key.startswith("val_")}
 
 
 @cached(LRUCache(2**24, getsizeof=len), key=lambda fingerprint, _: fingerprint)
@@ -189,6 +198,8 @@ def _add_evaluation(
         _share_traces(model, prepared)
         with repeatable_threads(threads):
             added[label], scored, seen = _evaluate(model, config, splits)
+        if record.is_refit:
+            scored, seen = _unvalidated(scored), _unvalidated(seen)
         scored["circuit_executions"] = executions(model)
         metrics = {f"{key}/{label}": value for key, value in scored.items()}
         facts |= {f"{key}/{label}": value for key, value in seen.items()}

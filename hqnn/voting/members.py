@@ -98,6 +98,8 @@ def select(design: Design, options: VoteOptions) -> tuple[list[Member], list[Mem
             left_out.append(LeftOut(record.trial_id, f"it is {record.state}, not complete"))
         elif reason := design.outdated.get(record.trial_id):
             left_out.append(LeftOut(record.trial_id, f"a later run changed its {reason}"))
+        elif record.is_refit:
+            left_out.append(LeftOut(record.trial_id, "it is a refit, which has no validation rows"))
         elif options.eval_backends and record.backend:
             usable += _evaluations(design.results[record.trial_id], options.eval_backends, left_out)
         else:

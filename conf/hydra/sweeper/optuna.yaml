@@ -8,6 +8,7 @@ _recursive_: false
 
 params: {}        # key: sweep, as on the command line, which takes precedence
 grids: []         # several such mappings: the sweep is their union, each crossed with params
+refit: null       # such as {seed: range(5)}: each family's winner then trains on all folds, with each of these
 n_trials: null    # distinct cells; null is the whole grid, or 20 for another sampler
 n_jobs: null      # trials at a time; null fits cores and memory
 timeout: null     # seconds after which no new trial starts

@@ -37,7 +37,7 @@ def backward(stage: Any, vectors: int) -> None:
     source, weights, upstream = floats(stage.source), floats(stage.weights), floats(stage.target_slopes)
     slopes = floats(stage.source_slopes)
     if stage.kind == DENSE:
-        if stage.weight_slopes:
+        if stage.weight_slopes or stage.bias_slopes:
             _dense_slopes(stage, vectors)
         if stage.source_slopes:
             strides = np.int64(1), stage.n_sources
@@ -113,7 +113,7 @@ def _dense_slopes(stage: Any, vectors: int) -> None:
     """Four targets by two sources at a time."""
     source, upstream, slopes = floats(stage.source), floats(stage.target_slopes), floats(stage.weight_slopes)
     zero = splat(source, 0.0)
-    for first in range(0, stage.n_targets, 4):
+    for first in range(0, stage.n_targets if stage.weight_slopes else 0, 4):
         columns = _four(first, stage.n_targets)
         for one in range(0, stage.n_sources, 2):
             other = min(one + 1, stage.n_sources - 1)

@@ -1,11 +1,11 @@
-"""Cross-entropy and squared error, with their slopes."""
+"""Cross-entropy, squared error and any quadratic of the error, with their slopes."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from hqnn.engine.descent.records import LANES, floats
+from hqnn.engine.descent.records import CROSS_ENTROPY, LANES, QUADRATIC, floats
 from hqnn.engine.jit import routine
 from hqnn.engine.lanes import Pointer, clear, skip
 
@@ -20,7 +20,7 @@ def summed_loss(passes: Any, last: Any, order: Pointer, rows: int) -> float:
         outputs, slopes = skip(floats(last.target), row), skip(floats(last.target_slopes), row)
         weight = floats(passes.row_weights)[order[row]] if passes.row_weights else np.float32(1)
         share = weight / np.float32(rows)
-        if passes.is_logits:
+        if passes.loss == CROSS_ENTROPY:
             label, top, mass = np.int64(targets[order[row]]), outputs[0], np.float32(0)
             for column in range(1, count):
                 top = max(top, outputs[column * stride])
@@ -34,6 +34,14 @@ def summed_loss(passes: Any, last: Any, order: Pointer, rows: int) -> float:
                 slopes[column * stride] = share * (
                     slopes[column * stride] / mass - np.float32(column == label)
                 )
+        elif passes.loss == QUADRATIC:
+            terms = skip(targets, order[row] * 3 * count)
+            for column in range(count):
+                error = outputs[column * stride] - terms[column]
+                bent, slope = terms[count + column] * error, terms[2 * count + column]
+                added += weight * (bent + slope) * error
+                if learns:
+                    slopes[column * stride] = share * (bent + bent + slope)
         else:
             for column in range(count):
                 error = outputs[column * stride] - targets[order[row] * count + column]

@@ -35,7 +35,8 @@ class Host(Protocol):
 
 
 class Rows(NamedTuple):
-    """A split, in float32. `targets` are class indexes, (rows,), for logits, or else (rows, outputs)."""
+    """A split, in float32. `targets` are class indexes for logits, (rows, outputs) for the squared error, or
+    (rows, 3, outputs): the aim, and the factors of the error's square and of the error."""
 
     features: np.ndarray
     targets: np.ndarray
@@ -133,31 +134,36 @@ class Network:
         return trainable
 
     def descend(self, rows: Rows, rates: np.ndarray, draws: Generators | None, orders: np.ndarray) -> Passes:
-        """One epoch for each of `orders`, (epochs, rows). One whose loss is not finite is the last."""
+        """One epoch for each of `orders`, (epochs, rows). One whose loss is not finite is the last.
+
+        Orders that are not as long as the split may repeat rows, and give no outputs.
+        """
         snapshots = np.empty((len(orders), len(self.weights)), np.float32)
-        return self._run(
-            rows, snapshots, draws, learns=1, orders=orders, order_stride=orders.shape[1], rates=rates
-        )
+        return self._run(rows, snapshots, draws, orders, learns=1, order_stride=orders.shape[1], rates=rates)
 
     def evaluate(self, rows: Rows, snapshots: np.ndarray, draws: Generators | None) -> Passes:
         """One pass with each of the `snapshots` of the weights."""
         present = self.weights.copy()
         try:
-            return self._run(rows, snapshots, draws, orders=np.arange(len(rows.features)))
+            return self._run(rows, snapshots, draws, np.arange(len(rows.features)))
         finally:
             self.weights[:] = present
 
-    def _run(self, rows: Rows, snapshots: np.ndarray, draws: Generators | None, **fields: Any) -> Passes:
-        epochs, count = len(snapshots), len(self._stages)
-        outputs = np.empty((epochs, len(rows.features), len(self._last.values)), np.float32)
+    def _run(
+        self, rows: Rows, snapshots: np.ndarray, draws: Generators | None, orders: np.ndarray, **fields: Any
+    ) -> Passes:
+        epochs, count, n_rows = len(snapshots), len(self._stages), orders.shape[-1]
+        kept = n_rows if n_rows == len(rows.features) else 0
+        outputs = np.empty((epochs, kept, len(self._last.values)), np.float32)
         passes = Passes(outputs, np.zeros(epochs), snapshots)
         memory = Memory()
         record = memory.record(
             records.PASSES, features=rows.features, n_features=rows.features.shape[1], targets=rows.targets,
-            is_logits=rows.targets.ndim == 1, row_weights=rows.weights, n_rows=len(rows.features),
+            loss=rows.targets.ndim, row_weights=rows.weights, n_rows=n_rows, orders=orders,
             batch=self.batch, vectors=self._vectors, optimizer=self._optimizer, weight_decay=self._decay,
             n_trainable=len(self.weights), gradient=self.gradient, means=self.means, squares=self.squares,
-            steps=self.steps, **passes._asdict(), **fields,
+            steps=self.steps, outputs=outputs if kept else None, losses=passes.losses, snapshots=snapshots,
+            **fields,
         )  # fmt: skip
         most_steps = max(1, int(_SECONDS_BETWEEN_PAUSES / self.step_seconds))
         for last_epoch in range(1 if draws else epochs, epochs + 1):
@@ -166,7 +172,7 @@ class Network:
                 if place == DIVERGED:
                     return Passes(*(part[: record["epoch"][0] + 1] for part in passes))
                 if place >= 0:
-                    size = min(self.batch, len(rows.features) - int(record["first"][0]))
+                    size = min(self.batch, n_rows - int(record["first"][0]))
                     self._run_host(min(place, 2 * count - place), size, place < count)
         return passes
 
@@ -186,7 +192,9 @@ class Network:
         return _Table(blank(), blank() if has_slopes else None)
 
     def _add(self, kind: int, n_outputs: int, weights: np.ndarray | None, **fields: Any) -> None:
-        trains = self.has_slopes or self.slopes_of(weights) is not None
+        trains = self.has_slopes or any(
+            self.slopes_of(each) is not None for each in (weights, fields.get("bias"))
+        )
         source, self._last = self._last, self._table(n_outputs, trains)
         self._append(kind, source, weights, **fields)
 

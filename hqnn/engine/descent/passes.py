@@ -92,7 +92,7 @@ def _load(passes: Any, first: Any, order: Pointer, rows: int) -> None:
 @routine
 def _keep_outputs(passes: Any, last: Any, order: Pointer, rows: int) -> None:
     stride, count = passes.vectors * LANES, last.n_targets
-    for row in range(rows):
+    for row in range(rows if passes.outputs else 0):
         kept = skip(floats(passes.outputs), (passes.epoch * passes.n_rows + order[row]) * count)
         for column in range(count):
             kept[column] = floats(last.target)[column * stride + row]

@@ -13,6 +13,7 @@ from hqnn.engine.lanes import CACHE_LINE, Pointer, pointer_at
 
 DENSE, SCALE, AFFINE, TANH, RELU, CIRCUIT, HOSTED = range(7)
 ADAM, ADAMW, RMSPROP, MOMENTUM, SGD = range(5)
+CROSS_ENTROPY, SQUARED_ERROR, QUADRATIC = 1, 2, 3  # which is also how many axes their targets have
 LANES = 8
 
 
@@ -41,7 +42,7 @@ CIRCUIT_RECORD = _fields(
 # The kernel's work: passes over `n_rows` of a split. `epoch`, `first` (row) and
 # `place` (in the step) say how far it has come.
 PASSES = _fields(
-    "features n_features targets is_logits row_weights n_rows orders order_stride batch vectors "
+    "features n_features targets loss row_weights n_rows orders order_stride batch vectors "
     "learns outputs losses snapshots rates "
     "optimizer n_trainable gradient means squares steps epoch first place",
     "weight_decay",

@@ -24,6 +24,7 @@ from hqnn.config import TrialConfig, load_config
 from hqnn.config.portable import portable_folder, portable_text
 from hqnn.config.schema import refuse_reserved_study
 from hqnn.errors import UserError
+from hqnn.sweep.composing.derived import Deriver
 from hqnn.sweep.composing.hydra_setup import CONF_DIR, OWN_FOLDER, make_loader
 from hqnn.sweep.composing.space import Cell, Grid, cells, parse_overrides
 from hqnn.sweep.composing.spelling import refuse_respelled_yaml
@@ -45,6 +46,7 @@ class Composer:
         self.config_name = config_name
         self.hydra_overrides = list(dict.fromkeys([*_OUR_HYDRA, *filter(_HYDRA_KEY.match, overrides)]))
         self.typed: Grid = parse_overrides((o for o in overrides if not _HYDRA_KEY.match(o)), self.loader)
+        self._deriver = Deriver()
         self._options: dict[str, list[str]] = {}
         self._choices: dict[tuple[str, str], bool] = {}
         self._composed: dict[tuple[str, ...], dict[str, Any]] = {}
@@ -89,7 +91,11 @@ class Composer:
         mapping = copy.deepcopy(self._composed[groups])
         for key, value in values.items():
             _assign(mapping, key, copy.deepcopy(value))
-        return resolve(OmegaConf.create(mapping)) if "${" in repr(mapping) else mapping
+        mapping = resolve(OmegaConf.create(mapping)) if "${" in repr(mapping) else mapping
+        if reference := mapping.pop("derive", None):
+            for key, value in self._deriver.keys(str(reference), mapping).items():
+                _assign(mapping, key, value)
+        return mapping
 
     def config(self, cell: Cell) -> TrialConfig:
         config = load_config(self.mapping(cell))

@@ -23,6 +23,8 @@ class Schedule:
         refusals: Why cells that a sampler drew could not be run.
     """
 
+    plans_as_it_goes = False
+
     def __init__(self, preview: Sequence[PlannedTrial]) -> None:
         self.preview = preview
         self.records: dict[str, TrialRecord] = {}
@@ -66,11 +68,15 @@ class Schedule:
 
 
 def grid_schedule(planned: Iterable[Sequence[PlannedTrial]]) -> Schedule:
-    """Long trials go first, so that no worker is left alone with one at the end."""
     trials = distinct(itertools.chain.from_iterable(planned))
     schedule = Schedule(trials)
-    schedule.add(sorted(trials, key=lambda trial: -trial.seconds))
+    schedule.add(longest_first(trials))
     return schedule
+
+
+def longest_first(trials: Iterable[PlannedTrial]) -> list[PlannedTrial]:
+    """So that no worker is left alone with a long one at the end."""
+    return sorted(trials, key=lambda trial: -trial.seconds)
 
 
 def grid_cells(grids: Sequence[Grid], settings: SweepSettings) -> list[Cell]:

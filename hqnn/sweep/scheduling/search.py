@@ -39,6 +39,8 @@ Planning = Callable[[Sequence[Cell]], list[PlannedTrial]]
 
 
 class Search(Schedule):
+    plans_as_it_goes = True
+
     def __init__(self, grid: Grid, settings: SweepSettings, planner: Planner) -> None:
         repeated = {*settings.mean_over, *planner.evaluation_keys}
         searched = [axis for axis in grid.values() if _is_searched(axis, repeated)]

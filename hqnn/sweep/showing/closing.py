@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from hqnn.analysis import Answer, Configuration, Design, Problem, Result, Role, answer, statements
+from hqnn.analysis.families import Family, rank_families
 from hqnn.analysis.objectives import objectives, pareto_front
 from hqnn.analysis.selection import configurations
 from hqnn.results import trial_dir
@@ -17,6 +18,23 @@ def show_findings(display: Display, design: Design, asked: Collection[str], obje
     for problem in design.problems:
         if own := configurations(each for each in problem.results if each.record.trial_id in asked):
             _show_problem(display, problem, own, objective)
+        elif refits := [each for each in problem.refits if each.record.trial_id in asked]:
+            _table(display, problem, "Trained on all folds", [Configuration([each]) for each in refits])
+
+
+def _show_families(display: Display, problem: Problem, families: Sequence[Family], where: str) -> None:
+    metric = problem.metric
+    rows = (
+        [
+            each.name,
+            *map(metric.show, (each.validation, each.test.value)),
+            each.basis,
+            each.settings,
+        ]
+        for each in families
+    )
+    title = f"Families by validation {metric.title}{where}"
+    display.table(title, ["family", "val", "test", "tested", "winner"], rows)
 
 
 def _show_problem(
@@ -24,7 +42,9 @@ def _show_problem(
 ) -> None:
     where, ranking = f" on {problem.label}" if problem.label else "", problem.ranking
     is_elsewhere = len(own) == 1 and own[0].key not in [each.key for each in ranking[:1]]
-    if is_elsewhere or len(ranking) < 2:
+    if (problem.refits or "family" in problem.factors) and (families := rank_families(problem)):
+        _show_families(display, problem, families, where)
+    elif is_elsewhere or len(ranking) < 2:
         is_members = all(each.repeats[0].role is Role.MEMBER for each in own)
         title = "Ensemble members, each on its own question" if is_members else "Result"
         _table(
@@ -83,7 +103,7 @@ def _table(display: Display, problem: Problem, title: str, shown: Sequence[Confi
     rows = (
         [
             *key_cells(its_params, keys),
-            metric.show(each.validation),
+            "" if each.complete[0].role is Role.REFIT else metric.show(each.validation),
             metric.show(mean(each, metric.column("test"))),
             f"{mean(each, 'train_seconds'):.3f}",
             f"{mean(each, 'circuit_executions'):,.0f}",

@@ -49,6 +49,7 @@ hydra:
         derive: *per_feature
         model: {function: "hqnn.experiments.bowles.models:iqp_variational", hybrid: true}
         encoding.function: hqnn.experiments.bowles.circuits:repeated_iqp
+        encoding.options.couple_each: false
         circuit.entangler: cz
         readout: Z0Z1
         trainer.lr: *rates
@@ -76,9 +77,10 @@ hydra:
       - family: iqp_kernel
         derive: *per_feature
         model: fidelity_kernel
-        encoding.name: iqp
+        encoding.function: hqnn.experiments.bowles.circuits:repeated_iqp
+        encoding.options.couple_each: false
         model.C: &costs 0.1,1,10,100
-        model.repeats: 1,5,10
+        encoding.options.repeats: 1,5,10
 
       - family: separable_kernel
         derive: *per_feature

@@ -54,11 +54,11 @@ def amplitudes(x, size):
     return padded / padded.norm(dim=1, keepdim=True)
 
 
-def iqp(x, repeats):
-    for _ in range(repeats):
+def iqp(x, repeats, coupled):
+    for repeat in range(repeats):
         for i in range(x.shape[1]):
             qml.H(i), qml.RZ(x[:, i], i)
-        for i, j in itertools.combinations(range(x.shape[1]), 2):
+        for i, j in itertools.combinations(range(x.shape[1]), 2) if repeat < coupled else ():
             qml.IsingZZ(x[:, i] * x[:, j], [i, j])
 
 
@@ -85,7 +85,7 @@ def tree_tensor(x, y, angles, bias):
 
 def iqp_variational(x, y, angles):
     def gates():
-        iqp(x * math.pi / 2, 2)
+        iqp(x * math.pi / 2, 2, coupled=1)
         qml.StronglyEntanglingLayers(angles, range(3), imprimitive=qml.CZ)
 
     f = read(3, gates, [qml.Z(0) @ qml.Z(1)])[:, 0]
@@ -176,7 +176,7 @@ def states(qubits, gates):
 
 
 def iqp_kernel(x):
-    found = states(3, lambda: iqp(x, 5))
+    found = states(3, lambda: iqp(x, 5, coupled=5))
     return abs(found @ found.conj().T) ** 2
 
 
@@ -202,7 +202,7 @@ def projected_kernel(x):
 @pytest.mark.parametrize(
     ("reference", "keys"),
     [
-        (iqp_kernel, {"model.repeats": 5}),
+        (iqp_kernel, {"encoding.options.repeats": 5, "encoding.options.couple_each": True}),
         (separable_kernel, {"model.repeats": 5}),
         (
             projected_kernel,
@@ -223,6 +223,16 @@ def test_kernel_machines_are_pennylanes(grids, reference, keys):
     )
     logits = model(torch.tensor(splits.test.features)) / model.sharpness
     assert logits[:, 1].numpy() == pytest.approx(margins, abs=5e-3)
+
+
+def test_the_iqp_kernel_gives_the_fold_scores_that_the_authors_stored(grids):
+    right = []
+    for fold in range(5):
+        keys = {"model.C": 100, "encoding.options.repeats": 5, "data.fold": fold}
+        config, splits, model = trial(grids, "iqp_kernel", keys)
+        fit(model, config, splits.train, splits.val)
+        right.append((predict_scores(model, splits.val.features).argmax(1) == splits.val.labels).sum())
+    assert right == [44, 48, 46, 48, 43]
 
 
 def test_kitchen_sinks_read_parities_of_independent_bits(grids):

@@ -12,8 +12,11 @@ from hqnn.circuits.entangling import pairs
 Wires = list[int]
 
 
-def repeated_iqp(inputs: Tensor, wires: Wires, repeats: int) -> None:
-    qml.IQPEmbedding(inputs, wires[: inputs.shape[-1]], repeats)
+def repeated_iqp(inputs: Tensor, wires: Wires, repeats: int, couple_each: bool) -> None:
+    """The authors' PennyLane had a fault that left the ZZ gates out of every repeat but the first."""
+    for repeat in range(repeats):
+        pattern = None if couple_each or repeat == 0 else ()
+        qml.IQPEmbedding(inputs, wires[: inputs.shape[-1]], pattern=pattern)
 
 
 def tilted(inputs: Tensor, wires: Wires) -> None:

@@ -233,7 +233,7 @@ def _with_shot_noise(
     normals = shots.rng.standard_normal((len(variance), len(owner.trainable(blocks))))
     shared = np.zeros(parameters.shared.shape)
     batched = np.zeros(parameters.batched.shape if per_input else (0, 0))
-    add_slope_noise(variance, normals, *owner.noise_terms(blocks), shared, batched)
+    add_slope_noise(batched, variance, normals, *owner.noise_terms(blocks), shared)
 
     def with_noise(gradient: Tensor, noise: np.ndarray, part: Tensor) -> Tensor:
         return gradient + torch.from_numpy(noise).to(part) if part.requires_grad else gradient

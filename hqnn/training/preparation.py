@@ -76,8 +76,8 @@ def prepare_trial(config: TrialConfig) -> PreparedTrial:
     needed = estimate_bytes(config, splits, n_weights, trained + evaluated)
     if needed > (memory := total_bytes()):
         raise UserError(
-            f"qubits={config.qubits} on backend={config.backend.name} needs about {needed / 2**30:,.0f} GiB, "
-            f"and this machine has {memory / 2**30:.0f}. Use fewer qubits or less data."
+            f"qubits={config.qubits} on backend={config.backend.name} needs about {needed / 2**30:,.1f} GiB, "
+            f"and this machine has {memory / 2**30:.1f}. Use fewer qubits or less data."
         )
     # Files count by their content, which the fingerprints hold, and not by where they lie.
     named = ("data", "circuit.function", "encoding.function", "model.function")

@@ -24,7 +24,7 @@ def test_passwords_and_tokens_are_hidden(url, shown):
 
 
 def test_a_state_past_the_containers_memory_limit_is_refused(tmp_path, monkeypatch):
-    config = load_config({"model": "dressed", "qubits": 23, "data": "iris"})
+    config = load_config({"model": "dressed", "qubits": 23, "layers": 6, "data": "iris"})
     (limit := tmp_path / "memory.max").write_text(f"{2**30}\n")
     monkeypatch.setattr(machine, "_CONTAINER_LIMITS", (tmp_path / "absent", limit))
     machine.total_bytes.cache_clear()

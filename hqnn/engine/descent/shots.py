@@ -13,7 +13,7 @@ from hqnn.engine.sampling import kernels
 _invert = kernels.invert_distributions.compiled(np.float32)
 _count_odd = kernels.count_odd.compiled(np.float64)
 _weighted_variance = kernels.weighted_variance.compiled(np.float64)
-_add_slope_noise = kernels.add_slope_noise.compiled(np.float64)
+_add_slope_noise = kernels.add_slope_noise.compiled(np.float32)
 
 
 @inlined
@@ -87,12 +87,12 @@ def add_shot_noise(circuit: Any, inputs: int, rng: np.random.Generator) -> None:
     for at in range(rows * circuit.n_noisy):
         doubles(circuit.normals)[at] = rng.standard_normal() * (0.5 / circuit.shots) ** 0.5
     _add_slope_noise(
+        carray(
+            floats(circuit.batched_gradient), (inputs if circuit.batched_gradient else 0, circuit.n_batched)
+        ),
         carray(doubles(circuit.variance), rows),
         carray(doubles(circuit.normals), (rows, circuit.n_noisy)),
         carray(integers(circuit.noise_terms), (circuit.n_noise_terms, 2)),
         carray(doubles(circuit.noise_coefficients), circuit.n_noise_terms),
         carray(doubles(circuit.shared_gradient), circuit.n_shared),
-        carray(
-            floats(circuit.batched_gradient), (inputs if circuit.batched_gradient else 0, circuit.n_batched)
-        ),
     )

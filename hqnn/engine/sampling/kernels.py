@@ -135,12 +135,12 @@ def weighted_variance(
 
 @kernel
 def add_slope_noise(
+    batched: np.ndarray,
     variance: np.ndarray,
     normals: np.ndarray,
     terms: np.ndarray,
     coefficients: np.ndarray,
     shared: np.ndarray,
-    batched: np.ndarray,
 ) -> None:
     """Add `normals`, (inputs, angles), scaled to each input's `variance`, to the angles' slopes.
 

@@ -36,7 +36,6 @@ control: none       # run this trial as one control: frozen, unentangled, classi
 tuning: 12          # the settings that a tuned model tries, at most
 controls: false     # add all controls to the sweep
 family: null        # the name under which it is ranked against other models; null is the model's
-derive: null        # FILE.py:NAME, a function that sets keys from the data's shape
 diagnostics: false  # record what `hqnn inspect` measures
 eval_backend: []    # further backends on which the trained model is evaluated
 

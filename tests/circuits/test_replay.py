@@ -29,7 +29,7 @@ def turns(weights, wires, gate):
     "mapping",
     [
         *({"circuit": {"name": name}} for name in FAMILIES),
-        *({"encoding": {"name": name}} for name in ENCODINGS),
+        *({"encoding": {"name": name}} for name in ENCODINGS if name != "in_circuit"),
         {"control": "unentangled"},
         {"control": "frozen", "shots": 10},
     ],

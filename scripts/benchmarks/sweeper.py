@@ -1,6 +1,6 @@
-"""What the sweeper itself costs: against stock Hydra, as a study grows, and on two workers against one.
+"""What the sweeper itself costs: against stock Hydra, and on two workers against one.
 
-    python scripts/benchmarks/sweeper.py [overhead] [flatness] [workers]
+    python scripts/benchmarks/sweeper.py [overhead] [workers]
 
 Overhead is the wall time that one more trial adds, less its training. Ours includes building, evaluating
 and storing a real model; the peer's trial does none of that. The peer pins Optuna 2, so it gets a virtual
@@ -85,16 +85,15 @@ def overhead_ms(few: Run, many: Run, trials: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["overhead", "flatness", "workers"])
+    parser.add_argument("parts", nargs="*", default=["overhead", "workers"])
     parser.add_argument("--trials", type=int, default=270)
     parser.add_argument("--peer", type=Path, default=Path.home() / ".cache/hqnn/stock-sweeper")
     options = parser.parse_args()
     trials = options.trials
 
-    if {"overhead", "flatness"} & set(options.parts):
+    if "overhead" in options.parts:
         tiny(FEW)  # fills the caches
         few, many = tiny(FEW), tiny(trials)
-    if "overhead" in options.parts:
         venv = options.peer.resolve()
         stock(1, venv)
         mine, peer = (
@@ -104,12 +103,6 @@ def main() -> None:
         print(
             f"Overhead per trial, of {trials}: hqnn {mine:.1f} ms, stock {peer:.1f} ms ({peer / mine:.1f}x)"
         )
-    if "flatness" in options.parts:
-        for count, run in ((trials, many), (10 * trials, tiny(10 * trials))):
-            print(
-                f"{count} trials: {overhead_ms(few, run, count):.1f} ms each, "
-                f"parent {run.parent_mb:.0f} MB, worker {run.worker_mb:.0f} MB"
-            )
     if "workers" in options.parts:
         grid = (
             "trainer=paper",

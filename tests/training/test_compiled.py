@@ -1,5 +1,6 @@
 """The compiled loop against torch's autograd and optimisers, and against itself in other company."""
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -8,9 +9,11 @@ from scipy import stats
 from hqnn.config import load_config
 from hqnn.config.schema import TrainerConfig
 from hqnn.engine.density import kernels as density
+from hqnn.engine.descent.binomial import binomial, log_factorials
 from hqnn.engine.descent.passes import advance
 from hqnn.engine.kernels.distinct import find_distinct
 from hqnn.engine.kernels.replay import replay
+from hqnn.engine.lanes import data
 from hqnn.engine.sampling import kernels as sampling
 from hqnn.results import read_predictions, trial_dir
 from hqnn.task import METRICS
@@ -243,3 +246,21 @@ def test_the_loop_calls_each_kernel_with_the_types_that_python_does():
     called = [(replay, "f"), (density.replay, "f"), (advance, "f"), (sampling.invert_distributions, "f")]
     called += [(find_distinct, "uint32"), (sampling.count_odd, "d"), (sampling.weighted_variance, "d")]
     assert [len(kernel.compiled(dtype).signatures) for kernel, dtype in called] == [1] * len(called)
+
+
+@numba.njit
+def binomials(tries, chance, logs, rng):
+    return np.array([binomial(tries, chance, data(logs), rng) for _ in range(400_000)])
+
+
+@pytest.mark.parametrize(
+    ("tries", "chance"), [(20, 0.5), (1024, 0.0098), (1024, 0.3), (300, 0.9), (2**14, 0.5), (1024, 0.001)]
+)
+def test_binomial_draws_have_their_distribution(tries, chance):
+    seen = np.bincount(
+        binomials(tries, chance, log_factorials(), np.random.default_rng(0)), minlength=tries + 1
+    )
+    expected = seen.sum() * stats.binom.pmf(np.arange(tries + 1), tries, chance)
+    common = expected > 20
+    seen, expected = (np.append(each[common], each[~common].sum()) for each in (seen, expected))
+    assert stats.chisquare(seen, expected).pvalue > 1e-3

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from hqnn.engine.circuit import Circuit
+from hqnn.engine.descent.binomial import log_factorials
 from hqnn.engine.descent.records import zeros
 from hqnn.engine.sampling import draws_counts, noise_terms, parity_masks, seconds_per_draw
 
@@ -65,6 +66,7 @@ class CompiledCircuit:
         terms, coefficients = noise_terms(self.circuit.angles, trainable)
         return {
             "shots": shots,
+            "log_factorials": log_factorials(),
             "draws_counts": as_counts,
             "n_draws": draws,
             "counts": np.empty(inputs * size) if as_counts else np.ones(shots),

@@ -35,7 +35,8 @@ CIRCUIT_RECORD = _fields(
     "replay portion steps n_steps integers angle_terms angle_values sizes "
     "batched outputs n_columns upstream shared_gradient batched_gradient tables kept scratch numbers "
     "n_amplitudes amplitudes amplitude_gradient norms "
-    "shots draws_counts n_draws counts outcomes masks odd uniforms shot_weights variance shot_scratch "
+    "shots log_factorials "
+    "draws_counts n_draws counts outcomes masks odd uniforms shot_weights variance shot_scratch "
     "n_noisy normals n_noise_terms noise_terms noise_coefficients"
 )
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import carray
 
+from hqnn.engine.descent.binomial import binomial
 from hqnn.engine.descent.records import doubles, floats, integers
 from hqnn.engine.jit import inlined, routine
 from hqnn.engine.lanes import Pointer, pointer_at, skip
@@ -36,9 +37,7 @@ def estimate_outputs(circuit: Any, inputs: int, rng: np.random.Generator) -> Non
     for row in range(inputs):
         if circuit.draws_counts:
             chances = skip(outputs, which[row] * circuit.n_columns + count)
-            _multinomial(
-                chances, size, circuit.shots, skip(doubles(circuit.counts), row * size), uniforms, rng
-            )
+            _multinomial(circuit, chances, size, skip(doubles(circuit.counts), row * size), rng)
             continue
         for shot in range(circuit.shots):
             uniforms[shot] = rng.random()
@@ -57,16 +56,16 @@ def estimate_outputs(circuit: Any, inputs: int, rng: np.random.Generator) -> Non
 
 @routine
 def _multinomial(
-    chances: Pointer, size: int, shots: int, counts: Pointer, rest: Pointer, rng: np.random.Generator
+    circuit: Any, chances: Pointer, size: int, counts: Pointer, rng: np.random.Generator
 ) -> None:
-    """Each outcome takes a binomial share of the shots that are left. `rest` is scratch memory."""
-    left = 0.0
+    """Each outcome takes a binomial share of the shots that are left."""
+    shots, rest, logs, left = circuit.shots, doubles(circuit.uniforms), doubles(circuit.log_factorials), 0.0
     for outcome in range(size - 1, -1, -1):
         left += chances[outcome]
         rest[outcome] = left
     for outcome in range(size):
         chance = chances[outcome] / rest[outcome]
-        drawn = shots if chance >= 1 else rng.binomial(shots, chance) if chance > 0 else 0
+        drawn = shots if chance >= 1 else binomial(shots, chance, logs, rng) if chance > 0 and shots else 0
         counts[outcome] = drawn
         shots -= drawn
 
